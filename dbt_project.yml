@@ -1,0 +1,12 @@
+name: dq
+version: "0.1.0"
+profile: dq_shop
+require-dbt-version: ">=1.10.8"
+
+flags:
+  send_anonymous_usage_stats: false
+
+# The shop example exists only under its own profile: a project that installs this one gets the macros alone.
+model-paths: ["{{ 'models' if target.profile_name == 'dq_shop' else 'no_example' }}"]
+seed-paths: ["{{ 'seeds' if target.profile_name == 'dq_shop' else 'no_example' }}"]
+test-paths: ["{{ 'tests/dbt' if target.profile_name == 'dq_shop' else 'no_example' }}"]

@@ -1,0 +1,13 @@
+{# Rows where the expression is false. Under a column it is still a whole expression. #}
+{% macro rule_expression(model, expression=none, max_rate=none, column_name=none) %}
+  {% do dq.text_argument('expression', 'expression', expression) %}
+  {{ return(dq.tolerating('expression', max_rate, {
+    'expects': expression | trim,
+    'fails': 'not (' ~ expression ~ '\n)',
+  })) }}
+{% endmacro %}
+
+
+{% test expression(model) %}
+  {{ dq.failures(model, dq.rule_expression(model, **kwargs)) if execute }}
+{% endtest %}

@@ -1,0 +1,46 @@
+{#
+  The `dq` schema, defined once for both writers: `dq.record` and the gate. docs/history.md explains the columns.
+  A change here needs a new version and a migration of what users have stored.
+#}
+{% macro history_version() %}{{ return(1) }}{% endmacro %}
+
+
+{% macro history_tables() %}
+  {{ return({
+    'format': {'version': 'bigint'},
+    'runs': {
+      'run_id': 'text', 'layer': 'text', 'command': 'text', 'table_name': 'text', 'owner': 'text', 'status': 'text',
+      'run_at': 'time', 'recorded_at': 'time', 'batch_id': 'text', 'fingerprint': 'text', 'arrived': 'bigint',
+      'loaded': 'bigint', 'quarantined': 'bigint', 'volume_low': 'bigint', 'volume_high': 'bigint', 'spellings': 'text',
+      'export_uri': 'text', 'exported_at': 'time',
+    },
+    'check_results': {
+      'run_id': 'text', 'layer': 'text', 'table_name': 'text', 'check_id': 'text', 'check_name': 'text', 'test': 'text',
+      'column_names': 'text', 'severity': 'text', 'status': 'text', 'failures': 'bigint', 'failing_rows': 'bigint',
+      'owner': 'text', 'expected': 'text', 'found': 'text', 'sample': 'text', 'run_at': 'time',
+    },
+    'rejected_rows': {
+      'reject_id': 'text', 'run_id': 'text', 'table_name': 'text', 'batch_id': 'text', 'place': 'text',
+      'raw_values': 'text', 'malformed_line': 'text', 'reject_reason': 'text', 'owner': 'text', 'rejected_at': 'time',
+      'status': 'text', 'closed_at': 'time', 'closed_by': 'text', 'note': 'text',
+    },
+  }) }}
+{% endmacro %}
+
+
+{# The statements that create the schema, given its name as SQL. Running them twice is harmless. #}
+{% macro history_ddl(schema) %}
+  {% set types = {'text': 'varchar', 'time': 'timestamptz', 'bigint': 'bigint'} %}
+  {% set statements = ['create schema if not exists ' ~ schema] %}
+  {% for table, columns in dq.history_tables().items() %}
+    {% set statement -%}
+      create table if not exists {{ schema }}.{{ table }} (
+        {%- for column, type in columns.items() %}{{ column }} {{ types[type] }}{{ ', ' if not loop.last }}{% endfor -%}
+      )
+    {%- endset %}
+    {% do statements.append(statement) %}
+  {% endfor %}
+  {% do statements.append('insert into ' ~ schema ~ '.format select ' ~ dq.history_version()
+    ~ ' where not exists (select 1 from ' ~ schema ~ '.format)') %}
+  {{ return(statements) }}
+{% endmacro %}

@@ -1,0 +1,92 @@
+{#
+  A check is a macro named `rule_<test>` that returns a rule: a dict that dbt turns into a query here, and that the
+  gate runs on a batch. Every rule has `expects`, its promise in words.
+
+  A row rule names bad rows, by any of:
+    fails           a predicate, which may use a window
+    key             expressions whose combination may not repeat
+    child, parents  an expression, and a query of one column, `dq_parent`, that must hold its value
+  and may add:
+    among           a predicate: only these rows are judged
+    per, select     one failure is a distinct value of `per`, shown as `select`; without them, a row
+    beyond          a predicate on `dq_failing` and `dq_rows`: bad rows count only when it holds
+
+  A measure has instead:
+    query           a query of `model` that returns one row for each failure
+    rows            an aggregate of that query: how many rows of the table are at fault
+    found           an aggregate of that query: what was found, in words, with no value of the data
+    whole_table     the gate runs it on the table as it will be, not on the batch alone
+#}
+{% macro failures(model, rule) %}
+  {%- if rule.query -%}
+    {{ rule.query }}
+  {%- else -%}
+    select *
+    from (
+      select
+        *
+        {%- if rule.beyond %}, sum(dq_fails) over () as dq_failing, count(*) over () as dq_rows{% endif %}
+      from (
+        select
+          *,
+          case
+            when {{ rule.fails }}
+            {%- if rule.key %} or count(*) over (partition by {{ rule.key | join(', ') }}) > 1{% endif %} then 1
+            else 0
+          end as dq_fails
+        from {{ model }}
+      ) dq_marked
+    ) dq_counted
+    where dq_fails = 1 {%- if rule.beyond %} and {{ rule.beyond }}{% endif %}
+  {%- endif -%}
+{% endmacro %}
+
+
+{# A row rule that lets a share of the rows fail, if `max_rate` is given. #}
+{% macro tolerating(test, max_rate, rule) %}
+  {% if max_rate is not none %}
+    {% set rate = dq.number_argument(test, 'max_rate', max_rate, 0, 1) %}
+    {% do rule.update({
+      'beyond': 'dq_failing > ' ~ max_rate ~ ' * dq_rows',
+      'expects': rule.expects ~ ' in all but ' ~ dq.percent(rate) ~ ' of the rows',
+    }) %}
+  {% endif %}
+  {{ return(rule) }}
+{% endmacro %}
+
+
+{# A predicate that is true outside the bounds, and the bounds in words. #}
+{% macro bounds(value, low, high, inclusive=true) %}
+  {% set outside, words = [], [] %}
+  {% if low is not none %}
+    {% do outside.append(value ~ (' < ' if inclusive else ' <= ') ~ low) %}
+    {% do words.append(('at least ' if inclusive else 'above ') ~ low) %}
+  {% endif %}
+  {% if high is not none %}
+    {% do outside.append(value ~ (' > ' if inclusive else ' >= ') ~ high) %}
+    {% do words.append(('at most ' if inclusive else 'below ') ~ high) %}
+  {% endif %}
+  {{ return({'outside': outside | join(' or ') or 'false', 'words': words | join(' and ') or 'anything'}) }}
+{% endmacro %}
+
+
+{% macro percent(rate) %}
+  {{ return('%g%%' | format(rate * 100)) }}
+{% endmacro %}
+
+
+{# Names for a list of expressions that a query groups by: the column's own where it has one. #}
+{% macro aliases(expressions) %}
+  {% set names = [] %}
+  {% for expression in expressions %}
+    {% set plain = modules.re.fullmatch('[^\\W\\d]\\w*|"[^"]+"|`[^`]+`', expression) %}
+    {% do names.append(expression if plain else 'group_' ~ loop.index) %}
+  {% endfor %}
+  {{ return(names) }}
+{% endmacro %}
+
+
+{# The start of a select list: each expression under its alias, with a comma after each. #}
+{% macro aliased(expressions) -%}
+  {% for alias in dq.aliases(expressions) %}{{ expressions[loop.index0] }} as {{ alias }}, {% endfor %}
+{%- endmacro %}

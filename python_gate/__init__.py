@@ -1,0 +1,1 @@
+"""DQ Gate: your dbt tests, run before the data lands."""

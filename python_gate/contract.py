@@ -1,0 +1,159 @@
+"""What a dbt project promises about its tables, rendered to SQL. Plain values: no dbt, no Jinja, no I/O."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from python_gate.errors import ContractError
+
+# A rule's SQL holds these names where the engine puts the tested rows and the time of the call.
+MODEL = "_dq_model"
+CLOCK = "_dq_clock"
+
+
+@dataclass(frozen=True)
+class Column:
+    """A declared column, with its `meta.dq`."""
+
+    name: str
+    data_type: str | None = None
+    description: str = ""
+    location: str = ""
+    format: str | None = None
+    decimal_mark: str | None = None
+    timezone: str | None = None
+    optional: bool = False
+    sensitive: bool = False
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A table's `meta.dq`, laid over its source's."""
+
+    load: str = "append"
+    key: tuple[str, ...] = ()
+    newer_by: str | None = None
+    min_rows: int | None = None
+    max_rows: int | None = None
+    learn_volume: bool = False
+    row_failures: str = "fail"
+    max_quarantine_rate: float = 0.1
+    quarantine_uri: str | None = None
+    extra_columns: str = "add"
+    null_values: tuple[str, ...] = ()
+    encoding: str = "utf-8"
+    sheet: str | None = None
+    records_at: str | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What a check's macro returned. `macros/rules/failures.sql` explains the fields."""
+
+    expects: str
+    fails: str | None = None
+    key: tuple[str, ...] = ()
+    child: str | None = None
+    parents: str | None = None
+    among: str | None = None
+    per: tuple[str, ...] = ()
+    select: str = "*"
+    beyond: str | None = None
+    query: str | None = None
+    rows: str | None = None
+    found: str | None = None
+    whole_table: bool = False
+
+
+@dataclass(frozen=True)
+class Test:
+    """One data test with dbt's configuration. With neither `rule` nor `skip`, only real dbt can run it."""
+
+    __test__ = False  # keeps pytest from collecting it
+
+    name: str
+    test: str
+    id: str  # unique in its table, and unchanged when a threshold is edited
+    columns: tuple[str, ...] = ()
+    rule: Rule | None = None
+    skip: str | None = None  # why it can't run on a batch
+    severity: str = "error"
+    warn_if: str = "!= 0"
+    error_if: str = "!= 0"
+    fail_calc: str = "count(*)"
+    where: str | None = None
+    limit: int | None = None
+    row_failures: str | None = None
+    references: tuple[str, ...] = ()  # the relations that it reads besides the tested rows
+    owner: str | None = None
+    description: str = ""  # why it has this threshold
+    arguments: dict[str, Any] = field(default_factory=dict)
+    location: str = ""
+    unique_id: str = ""  # dbt's; empty for a check that `dbt test` doesn't run
+    selector: str = ""  # selects it in dbt
+
+
+@dataclass(frozen=True)
+class Contract:
+    """One table: a source table (`shop.orders`), or a model, seed or snapshot (`orders`)."""
+
+    name: str
+    kind: str = "source"
+    relation: str = ""  # as SQL names it
+    database: str = ""
+    schema: str = "main"
+    identifier: str = ""
+    columns: tuple[Column, ...] = ()
+    tests: tuple[Test, ...] = ()
+    settings: Settings = Settings()
+    key_tests: tuple[Test, ...] = ()  # what `key` and `newer_by` ask for
+    owner: str | None = None
+    description: str = ""
+    location: str = ""
+    unique_id: str = ""
+    fault: str | None = None  # what is wrong with this contract; other tables still work
+    volatile: bool = False  # an argument may render differently next time, so the cache doesn't hold
+
+    @property
+    def sensitive(self) -> frozenset[str]:
+        """The lower-case names of the columns whose values are never shown."""
+        return frozenset(column.name.lower() for column in self.columns if column.sensitive)
+
+
+@dataclass(frozen=True)
+class Target:
+    """The part of a dbt profile that the gate needs. It holds no credentials."""
+
+    adapter: str = "duckdb"
+    path: Path | None = None
+    database: str = "memory"
+    schema: str = "main"
+    profile: str = ""
+    name: str = ""
+    attach: tuple[tuple[str, str], ...] = ()  # alias and path of other local DuckDB files
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str
+    folder: Path
+    profiles_dir: Path
+    target: Target
+    tables: dict[str, Contract]
+    variables: dict[str, Any] = field(default_factory=dict)  # the project's `vars` whose names start with `dq_`
+
+    def source(self, table: str) -> Contract:
+        """The sound contract of a source table, named `source.table` or, where that is unambiguous, `table`."""
+        sources = [name for name, contract in self.tables.items() if contract.kind == "source"]
+        named = [table] if table in sources else [name for name in sources if name.split(".", 1)[1] == table]
+        if len(named) != 1:
+            near = named or get_close_matches(table, sources, 3, 0.5) or sources[:10]
+            advice = f"Did you mean {' or '.join(near)}?" if near else "Declare one: `dq suggest FILE` prints its YAML."
+            raise ContractError(f"The dbt project in {self.folder} has no source table {table!r}. {advice}")
+        contract = self.tables[named[0]]
+        if contract.fault:
+            raise ContractError(contract.fault)
+        return contract

@@ -1,0 +1,31 @@
+"""What can go wrong, by who has to act. Each error carries the exit code of the `dq` command."""
+
+from __future__ import annotations
+
+from python_gate.result import Result
+
+
+class GateError(Exception):
+    """Any error that the gate words itself. Its text names the cause and the next step."""
+
+    exit_code = 2
+
+
+class DataQualityError(GateError):
+    """The batch was blocked. `result` holds every check."""
+
+    exit_code = 1
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(result)
+        self.result = result
+
+
+class ContractError(GateError):
+    """The project, the contract or the call is faulty, whatever the data."""
+
+
+class WarehouseError(GateError):
+    """The warehouse can't be had now. This is the one error that is worth a retry."""
+
+    exit_code = 3

@@ -1,0 +1,45 @@
+"""The one place where names and values become SQL text."""
+
+from __future__ import annotations
+
+import datetime as dt
+import re
+from collections.abc import Iterable
+
+_TOKEN = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")*)"|`([^`]*)`|([^\W\d][\w$]*)""")
+
+
+def name(*parts: str) -> str:
+    """A quoted identifier; several parts make a qualified one."""
+    return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
+
+
+def names(columns: Iterable[str]) -> str:
+    return ", ".join(map(name, columns))
+
+
+def literal(value: object) -> str:
+    if value is None:
+        return "null"
+    if isinstance(value, bool | int):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"cast('{value!r}' as double)"
+    if isinstance(value, dt.datetime):
+        return f"timestamptz '{value.isoformat(' ')}'"
+    text = "'" + str(value).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+    return f"({text})" if "\0" in str(value) else text
+
+
+def any_of(predicates: Iterable[str]) -> str:
+    return "(" + (" or ".join(f"({predicate})" for predicate in predicates) or "false") + ")"
+
+
+def all_of(predicates: Iterable[str | None]) -> str:
+    return "(" + (" and ".join(f"({predicate}\n)" for predicate in predicates if predicate) or "true") + ")"
+
+
+def words(text: str) -> list[str]:
+    """The identifiers and keywords of a piece of SQL, unquoted and in lower case, without its string literals."""
+    found = (quoted.replace('""', '"') or ticked or bare for quoted, ticked, bare in _TOKEN.findall(text))
+    return list(dict.fromkeys(word.lower() for word in found if word))
