@@ -1,0 +1,91 @@
+"""The `dq` command. Each subcommand is a module here, imported only when called, with `configure(parser)`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from python_gate.errors import GateError
+
+if TYPE_CHECKING:
+    from python_gate.gate import Gate
+
+# Command: its module, and what it does.
+COMMANDS = {
+    "check": ("batch", "judge files by a source's contract, and write nothing"),
+    "load": ("batch", "judge files by a source's contract, and land them"),
+    "test": ("test", "run the project's data tests on the warehouse"),
+    "status": ("status", "show what is blocked, stale, failing or piling up"),
+    "quarantine": ("quarantine", "list, export, replay, discard or prune rejected rows"),
+    "history": ("history", "prune old history"),
+    "report": ("report", "write the data health report, one HTML file"),
+    "digest": ("digest", "send each owner what nobody has told them yet"),
+    "dictionary": ("dictionary", "write a Markdown page for each table"),
+    "suggest": ("suggest", "print a contract that fits some good files"),
+    "import": ("soda", "print the dbt YAML for another tool's checks"),
+    "init": ("init", "add the package and its hooks to a dbt project"),
+}
+
+
+def command(
+    parser: argparse.ArgumentParser,
+    run: Callable[[argparse.Namespace], int],
+    example: str,
+    *,
+    project: bool = True,
+    as_json: bool = False,
+) -> None:
+    """Give a parser its action, its example and the options that commands share."""
+    parser.set_defaults(run=run)
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.epilog = f"example:\n  {example}"
+    if project:
+        parser.add_argument("--project-dir", metavar="DIR", help="the dbt project (default: the nearest one)")
+        parser.add_argument("--profiles-dir", metavar="DIR", help="the folder of profiles.yml")
+        parser.add_argument("--target", "-t", help="the profile's target")
+    if as_json:
+        parser.add_argument("--json", action="store_true", help="print one JSON document and nothing else")
+
+
+def open_gate(args: argparse.Namespace) -> Gate:
+    from python_gate.gate import Gate
+
+    return Gate(args.project_dir, profiles_dir=args.profiles_dir, target=args.target)
+
+
+def show(args: argparse.Namespace, text: object, document: object) -> None:
+    print(json.dumps(document, indent=2, default=str) if args.json else text)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="dq",
+        description="Your dbt tests, run before the data lands.",
+        epilog="Exit codes: 0 accepted, 1 bad data, 2 bad contract or usage, 3 the warehouse can't be had.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (module, purpose) in COMMANDS.items():
+        subparser = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+        if words[:1] == [name]:
+            import_module(f"{__name__}.{module}").configure(subparser)
+    args = parser.parse_args(words)
+    logging.basicConfig(format="dq: %(message)s", level=logging.WARNING)
+    try:
+        return int(args.run(args))
+    except GateError as error:
+        print(error, file=sys.stderr)
+        if getattr(args, "json", False):
+            print(json.dumps({"error": type(error).__name__, "message": str(error)}))
+        return error.exit_code
+    except BrokenPipeError:  # the reader, such as `head`, has what it wanted
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,70 @@
+"""Scratch dbt projects that use this one as a customer would."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import duckdb
+import yaml
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def run(folder, program, *args, env=None, **options):
+    """Run `dbt` or `dq` of this environment."""
+    command = [str(Path(sys.executable).with_name(program)), *map(str, args)]
+    environment = {**os.environ, "DO_NOT_TRACK": "1", **(env or {})}
+    return subprocess.run(command, cwd=folder, env=environment, text=True, capture_output=True, **options)
+
+
+def write(folder, files):
+    """Write files: text as it is, anything else as YAML."""
+    for name, content in files.items():
+        path = Path(folder, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        text = content if isinstance(content, str) else yaml.safe_dump(content, sort_keys=False)
+        path.write_text(text, encoding="utf-8")
+
+
+def table(name, columns=None, dq=None, data_tests=(), config=None, owner="stock"):
+    """A source table's YAML. A column is its type, or a dict of its YAML."""
+    described = [
+        {"name": column, **({"data_type": spec} if isinstance(spec, str) else spec or {})}
+        for column, spec in (columns or {}).items()
+    ]
+    meta = {"owner": owner, "dq": dq or {}}
+    return {"name": name, "config": {"meta": meta, **(config or {})}, "columns": described, "data_tests": [*data_tests]}
+
+
+def make_project(folder, tables=(), files=None, package=True, **settings):
+    """A project with the source `s` in the schema `raw`. The package is put where `dbt deps` would put it."""
+    folder = Path(folder)
+    output = {"type": "duckdb", "path": str(folder / "warehouse.duckdb"), "threads": 2, "keep_open": False}
+    output["retries"] = {"connect_attempts": 7, "retryable_exceptions": ["IOException", "ResourceInUseException"]}
+    flags = {"send_anonymous_usage_stats": False}
+    write(folder, {
+        "dbt_project.yml": {"name": "customer", "profile": "customer", "flags": flags, **settings},
+        "profiles.yml": {"customer": {"target": "dev", "outputs": {"dev": output}}},
+        **({"models/sources.yml": {"sources": [{"name": "s", "schema": "raw", "tables": [*tables]}]}} if tables else {}),
+        **({"packages.yml": {"packages": [{"local": str(ROOT)}]}} if package else {}),
+        **(files or {}),
+    })  # fmt: skip
+    if package:
+        shutil.copytree(ROOT / "macros", folder / "dbt_packages/dq/macros")
+        shutil.copy(ROOT / "dbt_project.yml", folder / "dbt_packages/dq")
+    return folder
+
+
+def query(folder, text):
+    with duckdb.connect(str(Path(folder, "warehouse.duckdb"))) as con:
+        con.execute("set TimeZone = 'UTC'")
+        return con.execute(text).fetchall()
+
+
+def dbt_results(folder):
+    """The last dbt run's status and count, by node name."""
+    results = json.loads(Path(folder, "target/run_results.json").read_text())["results"]
+    return {result["unique_id"].split(".")[2]: (result["status"], result["failures"]) for result in results}
