@@ -1,0 +1,56 @@
+"""What a run calls when its verdict is final. Nothing here raises, so nothing can hide that verdict."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from python_gate.result import Result
+
+log = logging.getLogger("dq")
+
+
+def announce(results: list[Result], state_dir: Path | None) -> None:
+    """Page, announce recovery, retry what was not delivered, and send metrics."""
+    if alerts_are_on():
+        with _harmless("send alerts"):
+            from python_gate.outputs.paging import page
+
+            page(results, state_dir)
+    if address := os.environ.get("DQ_STATSD"):
+        with _harmless("send metrics to DQ_STATSD, which must be HOST:PORT"):
+            from python_gate.outputs.metrics import to_statsd
+
+            to_statsd(results, address)
+    if folder := os.environ.get("DQ_PROMETHEUS_DIR"):
+        with _harmless("write metrics to DQ_PROMETHEUS_DIR, which must be a folder that can be written"):
+            from python_gate.outputs.metrics import to_prometheus
+
+            to_prometheus(results, Path(folder))
+
+
+@contextmanager
+def _harmless(task: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # its text may hold a secret
+        log.warning("could not %s (%s)", task, type(error).__name__)
+
+
+def notify(message: str) -> None:
+    """Log a message to `dq`, and send it to the default channels."""
+    log.warning("%s", message)
+    if alerts_are_on():
+        with _harmless("send the message"):
+            from python_gate.outputs.channels import Message
+            from python_gate.outputs.outbox import Outbox
+
+            with Outbox(None).sending() as state:
+                state.post(None, Message("page", "", str(message)))
+
+
+def alerts_are_on() -> bool:
+    return any(name.startswith(("DQ_SLACK_WEBHOOK", "DQ_NOTIFY")) and os.environ[name].strip() for name in os.environ)

@@ -1,0 +1,158 @@
+"""What has been told and what still has to be, in one file that concurrent runs share."""
+
+from __future__ import annotations
+
+import json
+import logging
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from python_gate.outputs import channels
+from python_gate.outputs.channels import Message, Undelivered
+
+log = logging.getLogger("dq")
+
+PATIENCE = 10  # seconds for one message, whatever hangs
+BUDGET = 30  # seconds after which a run starts no further message
+LEASE = 2 * (BUDGET + PATIENCE)  # after this, the messages of a run that died while sending are free again
+PACE = 1  # Slack takes one message a second
+KEPT = 7 * 86400
+
+Letter = dict[str, Any]  # id, channel, topic, message, posted, due
+
+
+@dataclass
+class State:
+    failing: dict[str, dict[str, float]] = field(default_factory=dict)  # by subject and check: when it was paged
+    last_page: dict[str, float] = field(default_factory=dict)  # by table
+    last_run: dict[str, str] = field(default_factory=dict)  # by table and command: the failed run last dealt with
+    last_digest: dict[str, str] = field(default_factory=dict)  # by owner: the newest `recorded_at` that it covered
+    not_before: dict[str, float] = field(default_factory=dict)  # by channel: its Retry-After
+    letters: list[Letter] = field(default_factory=list)
+
+    def post(self, owner: str | None, message: Message, topic: str | None = None) -> bool:
+        """Queue a message in place of any waiting one on its topic. False if the owner has no channel."""
+        names = channels.of_owner(owner, message.kind)
+        topic = topic or uuid.uuid4().hex
+        self.letters = [letter for letter in self.letters if letter["topic"] != topic]
+        letter = {"topic": topic, "message": asdict(message), "posted": time.time(), "due": 0}
+        self.letters += [{"id": uuid.uuid4().hex, "channel": name, **letter} for name in names]
+        return bool(names)
+
+
+class Outbox:
+    """The lock is never held while sending. Without a usable folder, messages go out and nothing is remembered."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.path = folder / "alerts.json" if folder else None
+        self.undelivered = 0
+
+    def read(self) -> State:
+        try:
+            return State(**json.loads(self.path.read_bytes())) if self.path else State()
+        except (OSError, ValueError, TypeError):  # to tell twice is better than not to tell
+            return State()
+
+    @contextmanager
+    def sending(self) -> Iterator[State]:
+        """Yield the state to post to, then send whatever is due, old and new."""
+        urls = channels.configured()
+        with self._locked() as state:
+            yield state
+            now = time.time()
+            state.letters = [letter for letter in state.letters if now - letter["posted"] < KEPT]
+            ours = [letter for letter in state.letters if letter["channel"] in urls and letter["due"] <= now]
+            due = [letter for letter in ours if state.not_before.get(letter["channel"], 0) <= now]
+            for letter in due:
+                letter["due"] = now + LEASE
+        self.undelivered = len(ours)
+        if not due:
+            return
+        sent, waits = self._deliver(due, urls)
+        self.undelivered -= len(sent)
+        with self._locked() as state:
+            state.not_before.update(waits)
+            state.letters = [letter for letter in state.letters if letter["id"] not in sent]
+            tried = {letter["id"] for letter in due}
+            for letter in state.letters:
+                if letter["id"] in tried:
+                    letter["due"] = 0
+
+    def _deliver(self, letters: list[Letter], urls: dict[str, str]) -> tuple[set[str], dict[str, float]]:
+        """Send each channel's letters in order, up to its first failure. Channels don't wait for one another."""
+        queues: dict[str, list[Letter]] = {}
+        for letter in letters:
+            queues.setdefault(letter["channel"], []).append(letter)
+        sent: set[str] = set()
+        waits: dict[str, float] = {}
+        start = time.monotonic()
+        while queues and time.monotonic() - start < BUDGET:
+            time.sleep(PACE if sent else 0)
+            heads = {name: queue.pop(0) for name, queue in queues.items()}
+            for name, error in _send_at_once(heads, urls).items():
+                if error:
+                    retry = "the next run tries again" if self.path else "check that variable"
+                    log.warning("an alert to %s was not delivered (%s); %s", name, error, retry)
+                    waits[name] = time.time() + error.wait
+                else:
+                    sent.add(heads[name]["id"])
+                if error or not queues[name]:
+                    del queues[name]
+        return sent, waits
+
+    @contextmanager
+    def _locked(self) -> Iterator[State]:
+        with ExitStack() as stack:
+            if self.path:
+                from filelock import FileLock
+
+                try:
+                    self.path.parent.mkdir(parents=True, exist_ok=True)
+                    stack.enter_context(FileLock(self.path.with_suffix(".lock"), timeout=PATIENCE))
+                except OSError as error:
+                    self._forget(error)
+            state = self.read()
+            yield state
+            if self.path:
+                try:
+                    draft = self.path.with_suffix(".draft")
+                    draft.write_text(json.dumps(asdict(state)), encoding="utf-8")
+                    draft.replace(self.path)
+                except OSError as error:
+                    self._forget(error)
+
+    def _forget(self, error: OSError) -> None:
+        log.warning("alerts may repeat and are not retried until %s can be written (%s)", self.path, error)
+        self.path = None
+
+
+def _send_at_once(letters: dict[str, Letter], urls: dict[str, str]) -> dict[str, Undelivered | None]:
+    """Daemon threads, since a socket's timeout bounds neither a name lookup nor a trickling answer."""
+    errors: dict[str, Undelivered | None] = dict.fromkeys(letters, Undelivered(f"no answer in {PATIENCE} seconds"))
+
+    def send(name: str) -> None:
+        try:
+            channels.send(name, urls[name], _dated(letters[name]))
+            errors[name] = None
+        except Exception as error:
+            errors[name] = error if isinstance(error, Undelivered) else Undelivered(type(error).__name__)
+
+    threads = [threading.Thread(target=send, args=[name], daemon=True) for name in letters]
+    deadline = time.monotonic() + PATIENCE
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(0, deadline - time.monotonic()))
+    return dict(errors)
+
+
+def _dated(letter: Letter) -> Message:
+    late = time.strftime("\n\nThis message is late: it is from %Y-%m-%d %H:%M UTC.", time.gmtime(letter["posted"]))
+    message = letter["message"]
+    return Message(**{**message, "body": message["body"] + late * (time.time() - letter["posted"] > LEASE)})
