@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Any
 
+from python_gate.contract import Project
 from python_gate.result import Result
 
 log = logging.getLogger("dq")
@@ -30,6 +33,21 @@ def announce(results: list[Result], state_dir: Path | None) -> None:
             from python_gate.outputs.metrics import to_prometheus
 
             to_prometheus(results, Path(folder))
+
+
+def announce_dbt(project: Project, history: Callable[[], AbstractContextManager[Any]], state_dir: Path | None) -> None:
+    """Page what plain dbt runs left in the history, and announce its recovery. `history` is `gate.history`."""
+    if alerts_are_on():
+        with _harmless("send alerts for dbt's runs"):
+            from python_gate.outputs.outbox import Outbox
+            from python_gate.outputs.paging import post
+            from python_gate.outputs.problems import problems
+            from python_gate.outputs.untold import dbt_results
+
+            with history() as con:
+                results = dbt_results(project, con, problems(project, con, dt.datetime.now(dt.timezone.utc)))
+            with Outbox(state_dir).sending() as state:
+                post(results, state)
 
 
 @contextmanager

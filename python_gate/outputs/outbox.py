@@ -30,20 +30,20 @@ Letter = dict[str, Any]  # id, channel, topic, message, posted, due
 @dataclass
 class State:
     failing: dict[str, dict[str, float]] = field(default_factory=dict)  # by subject and check: when it was paged
-    last_page: dict[str, float] = field(default_factory=dict)  # by table
-    last_run: dict[str, str] = field(default_factory=dict)  # by table and command: the failed run last dealt with
-    last_digest: dict[str, str] = field(default_factory=dict)  # by owner: the newest `recorded_at` that it covered
+    known: dict[str, float] = field(default_factory=dict)  # by table and check: its owner knows of failures up to then
+    digested: str | None = None  # the newest `recorded_at` that a digest has covered
     not_before: dict[str, float] = field(default_factory=dict)  # by channel: its Retry-After
     letters: list[Letter] = field(default_factory=list)
 
-    def post(self, owner: str | None, message: Message, topic: str | None = None) -> bool:
-        """Queue a message in place of any waiting one on its topic. False if the owner has no channel."""
+    def post(self, owner: str | None, message: Message, topic: str | None = None) -> None:
+        """Queue a message in place of any waiting one on its topic."""
         names = channels.of_owner(owner, message.kind)
         topic = topic or uuid.uuid4().hex
         self.letters = [letter for letter in self.letters if letter["topic"] != topic]
         letter = {"topic": topic, "message": asdict(message), "posted": time.time(), "due": 0}
         self.letters += [{"id": uuid.uuid4().hex, "channel": name, **letter} for name in names]
-        return bool(names)
+        if not names and message.kind != "recovery" and channels.configured():
+            log.warning("no channel takes a message for %s; set DQ_SLACK_WEBHOOK or DQ_NOTIFY", owner or "no owner")
 
 
 class Outbox:
@@ -51,7 +51,7 @@ class Outbox:
 
     def __init__(self, folder: Path | None) -> None:
         self.path = folder / "alerts.json" if folder else None
-        self.undelivered = 0
+        self.delivered = self.undelivered = 0
 
     def read(self) -> State:
         try:
@@ -75,7 +75,7 @@ class Outbox:
         if not due:
             return
         sent, waits = self._deliver(due, urls)
-        self.undelivered -= len(sent)
+        self.delivered, self.undelivered = len(sent), len(ours) - len(sent)
         with self._locked() as state:
             state.not_before.update(waits)
             state.letters = [letter for letter in state.letters if letter["id"] not in sent]

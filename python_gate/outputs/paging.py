@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,14 +34,14 @@ def page(results: list[Result], state_dir: Path | None) -> None:
     known = outbox.read()
     if known.failing or known.letters or any(result.status == "blocked" for result in results):
         with outbox.sending() as state:
-            post(results, state)
+            post([(result, time.time()) for result in results], state)
 
 
-def post(results: list[Result], state: State) -> list[Message]:
-    """Queue one message for each owner that has news. The command `build` marks a dbt build from the history."""
+def post(results: list[tuple[Result, float]], state: State) -> list[Message]:
+    """Queue one message for each owner that has news. Each result comes with the time at which it happened."""
     by_owner: dict[str | None, list[News]] = {}
-    for result in results:
-        for news in _news(result, state):
+    for result, happened in results:
+        for news in _news(result, happened, state):
             by_owner.setdefault(news.owner, []).append(news)
     messages = []
     for owner, items in by_owner.items():
@@ -54,42 +55,43 @@ def post(results: list[Result], state: State) -> list[Message]:
     return messages
 
 
-def _news(result: Result, state: State) -> list[News]:
-    faults: dict[str | None, list[Check]] = {}
-    if result.status == "blocked":
-        state.last_run[f"{result.command} {result.table}"] = result.run_id
-        for check in result.checks:
-            if check.status in BLOCKING:
-                faults.setdefault(check.owner or result.owner, []).append(check)
-        if result.command != "test":  # the table's owner misses the data, whoever's check stopped it
-            faults[result.owner] = [check for checks in faults.values() for check in checks]
-    paged_before = [
-        owner for *about, owner in map(json.loads, state.failing) if about == [result.command, result.table]
-    ]
-    news = []
+def _news(result: Result, happened: float, state: State) -> Iterator[News]:
+    faults, about = _faults(result), [result.command, result.table]
+    paged_before = [owner for *subject, owner in map(json.loads, state.failing) if subject == about]
     for owner in dict.fromkeys([*faults, *paged_before]):
-        subject = json.dumps([result.command, result.table, owner])
+        subject = json.dumps([*about, owner])
         told = state.failing.pop(subject, {})
-        if result.command == "test":  # it may have run only some of the tests
-            sound = [check for check in result.checks if check.status in ("pass", "warn") and _id(check) in told]
-            told = {key: at for key, at in told.items() if key not in map(_id, sound)}
-            if sound and owner not in faults:
-                names = ", ".join(label(check.test, check.columns, check.name) for check in sound)
-                news.append(
-                    News("recovery", owner, f"RECOVERED {result.table}", [f"No longer failing: {names}"], subject)
-                )
-        elif result.status != "blocked":
-            told = {}
-            news.append(News("recovery", owner, f"RECOVERED {result.table}", [_outcome(result)], subject))
-        if owner in faults:
-            keys, now = [_id(check) for check in faults[owner]] or [""], time.time()
-            if any(now - told.get(key, float("-inf")) >= _repeat_hours() * 3600 for key in keys):
-                told |= dict.fromkeys(keys, now)
-                state.last_page[result.table] = now
-                news.append(_page(result, owner, faults[owner], subject + repr(keys)))
+        keys = [_id(check) for check in faults.get(owner, [])] or [""] * (owner in faults)
+        sound = {_id(check): check for check in result.checks if check.status in ("pass", "warn")}
+        # `dq test` may have run only some of the tests, so there a check has to be seen passing.
+        over = [
+            key
+            for key, paged in told.items()
+            if paged <= happened and (key in sound if result.command == "test" else result.status != "blocked")
+        ]
+        told = {key: paged for key, paged in told.items() if key not in over}
+        if any(happened - told.get(key, float("-inf")) >= _repeat_hours() * 3600 for key in keys):
+            told |= dict.fromkeys(keys, time.time())
+            yield _page(result, owner, faults[owner], subject + repr(keys))
+        elif over and not keys:
+            names = [label(sound[key].test, sound[key].columns, sound[key].name) for key in over if key in sound]
+            line = f"No longer failing: {', '.join(names)}" if result.command == "test" else _outcome(result)
+            yield News("recovery", owner, f"RECOVERED {result.table}", [line], subject)
+        state.known |= {f"{result.table} {key}": time.time() for key in [*keys, *over]}
         if told:
             state.failing[subject] = told
-    return news
+
+
+def _faults(result: Result) -> dict[str | None, list[Check]]:
+    """The failed checks that each owner should hear of."""
+    if result.status != "blocked":
+        return {}
+    failed = [check for check in result.checks if check.status in BLOCKING]
+    faults: dict[str | None, list[Check]] = {}
+    for check in failed:
+        faults.setdefault(check.owner or result.owner, []).append(check)
+    # The table's owner misses the data, whoever's check stopped it.
+    return faults if result.command == "test" else faults | {result.owner: failed}
 
 
 def _page(result: Result, owner: str | None, checks: list[Check], topic: str) -> News:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import datetime as dt
+import re
 import shlex
 from collections.abc import Iterable
 
+from python_gate.contract import Project, Test
 from python_gate.result import Check, plural
 
 
@@ -16,7 +19,7 @@ def label(test: str, columns: Iterable[str], name: str) -> str:
 
 def finding(check: Check) -> str:
     count = plural(check.failing_rows, "row") if check.failing_rows else plural(check.failures, "failure")
-    stated = not (check.failing_rows or check.failures) or count in check.found
+    stated = not (check.failing_rows or check.failures) or count.split()[0] in check.found.split()
     # A measure that fails has one "failure", which says nothing beside its finding.
     measured = check.found and not check.failing_rows and check.failures == 1
     text = "; ".join(filter(None, [check.summary, "" if stated or measured else count])) or check.status
@@ -27,6 +30,13 @@ def rebuild(table: str) -> str:
     return f"fix the data or the model, then run `dbt build --select {shlex.quote(table + '+')}`"
 
 
+def span(length: dt.timedelta) -> str:
+    minutes = max(0, int(length.total_seconds() // 60))
+    if minutes < 120:
+        return plural(minutes, "minute")
+    return plural(minutes // 60, "hour") if minutes < 72 * 60 else plural(minutes // 1440, "day")
+
+
 def listing(lines: list[str], most: int) -> list[str]:
     return lines[:most] + [f"and {len(lines) - most:,} more"] * (len(lines) > most)
 
@@ -35,3 +45,20 @@ def clip(text: str, limit: int = 400) -> str:
     """One printable line."""
     line = " ".join("".join(c if c.isprintable() else " " for c in text[: 4 * limit]).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def threshold(test: Test, project: Project) -> str:
+    """What a test asks for. It names no database, which differs from one target to the next."""
+    if test.rule:
+        asked = test.rule.expects
+    else:
+        given = [f"{name}: {value}" for name, value in test.arguments.items() if name not in ("model", "column_name")]
+        asked = ", ".join(given) or "its query to return no rows"
+    for table in project.tables.values() if test.references else ():
+        if table.relation in test.references:
+            for spelling in (table.relation, table.relation.replace('"', "")):
+                asked = re.sub(re.escape(spelling) + r"(?!\w)", table.name.replace("\\", r"\\"), asked)
+    limits = {"warns": test.warn_if} | ({"fails": test.error_if} if test.severity == "error" else {})
+    counts = [f"{verb} if failures {limit}" for verb, limit in limits.items() if limit.replace(" ", "") != "!=0"]
+    scope = f", where {test.where}" if test.where else ""
+    return "; ".join([asked + scope, *(counts if test.test != "source_freshness" else [])])

@@ -1,0 +1,28 @@
+"""The problems as text, for a terminal or a digest."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections import Counter
+
+from python_gate.outputs.problems import Problem
+from python_gate.outputs.wording import clip, finding, listing, span
+
+
+def status(found: list[Problem], now: dt.datetime) -> str:
+    if not found:
+        return "Nothing is blocked, stale, failing or in quarantine."
+    counts = ", ".join(f"{kind}: {count}" for kind, count in Counter(problem.kind for problem in found).items())
+    return "\n\n".join([*(described(problem, now) for problem in found), counts.capitalize()])
+
+
+def described(problem: Problem, now: dt.datetime) -> str:
+    since = problem.since and problem.since.astimezone(dt.timezone.utc)
+    when = f", since {since:%Y-%m-%d %H:%M} UTC ({span(now - since)})" if since else ""
+    lines = [
+        problem.summary,
+        *(f"- {line}" for line in listing([finding(check) for check in problem.checks], 10)),
+        f"Owner: {clip(', '.join(problem.owners)) or 'nobody; set meta.owner'}",
+        f"Next: {problem.next_step}",
+    ]
+    return "\n  ".join([f"{problem.kind.upper()} {problem.table}{when}", *lines])
