@@ -1,0 +1,204 @@
+"""One SodaCL check -> the dbt tests that give Soda Core 3's verdict."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any
+
+from python_gate import sql
+from python_gate.draft import Jinja, Test, escaped
+from python_gate.soda.thresholds import Untranslatable, Zone, number, passing
+
+NAME = r"""(?:"(?:[^"]|"")+"|`[^`]+`|[^\W\d][\w$]*)"""
+LISTS = ("valid values", "invalid values", "missing values")
+_LIMITS = {
+    "valid min": "{} >= {}",
+    "valid max": "{} <= {}",
+    "valid length": "length({}) = {}",
+    "valid min length": "length({}) >= {}",
+    "valid max length": "length({}) <= {}",
+}
+VALIDITY = (*LISTS, *_LIMITS, "valid regex", "invalid regex", "missing regex")
+_AGGREGATES = {
+    **{name: f"{name}({{}})" for name in ("min", "max", "avg", "sum")},
+    **{name: f"{name}({{}})" for name in ("stddev", "stddev_pop", "stddev_samp", "variance", "var_pop", "var_samp")},
+    **{f"{name}_length": f"{name}(length({{}}))" for name in ("min", "max", "avg")},
+    "valid_count": "count({})",
+}
+
+Options = dict[str, Any]
+Levels = dict[str, Zone]
+
+
+def unquoted(name: str) -> str:
+    return name[1:-1].replace('""', '"') if name[:1] in ('"', "`") else name
+
+
+def metric(name: str, argument: str, levels: Levels, options: Options) -> list[Test]:
+    """The tests for `name(argument)`."""
+    if f"{name} expression" in options:
+        return _measured(options[f"{name} expression"], levels)
+    if name == "row_count":
+        return [_row_count(severity, zone.for_counts()) for severity, zone in levels.items()]
+    if not argument:
+        raise Untranslatable(f"`{name}` needs a column, or a `{name} expression`; add one")
+    if name == "freshness":
+        return [_freshness(argument, severity, zone) for severity, zone in levels.items()]
+    if name == "duplicate_count":
+        return [_duplicates(argument, levels)]
+    if name in ("missing_count", "missing_percent"):
+        plain = len(missing := _missing(argument, options)) == 1
+        keeps = f"not ({' or '.join(missing)})"
+        if name == "missing_percent":
+            return [_percent(keeps, plain, severity, zone) for severity, zone in levels.items()]
+        return [_counted(Test("not_null") if plain else Test("dq.expression", {"expression": keeps}), levels)]
+    if name in ("invalid_count", "invalid_percent"):
+        return _invalid(argument, name == "invalid_percent", levels, options)
+    if name in _AGGREGATES:
+        if options.keys() & VALIDITY:
+            kept = " and ".join([f"not ({' or '.join(_missing(argument, options))})", *_valid(argument, options)])
+            argument = f"case when {kept} then {argument} end"
+        return _measured(_AGGREGATES[name].format(argument), levels)
+    raise Untranslatable(f"there is no test for `{name}`; write it as a `dq.aggregate` or as a singular test")
+
+
+def failed_rows(table: str, options: Options) -> Test:
+    condition = options.get("fail condition")
+    if not condition:
+        query = options.get("fail query", "").strip().rstrip(";")
+        found = re.fullmatch(rf"select\s+(?!distinct)[^()]+?\sfrom\s+({NAME})\s+where\s(.+)", query, re.I | re.S)
+        more = {"select", "group", "having", "qualify", "order", "limit", "over"}
+        if not found or unquoted(found[1]).lower() != table.lower() or {*sql.words(found[2])} & {*more, table.lower()}:
+            raise Untranslatable("only a condition on this table's rows is a test; save the query as a singular test")
+        condition = found[2]
+    end = "\n" if "--" in condition else ""
+    test = Test("dq.expression", {"expression": f"not ({condition.strip()}{end})"})
+    return _counted(test, passing("" if options.keys() & {"warn", "fail"} else "= 0", options))
+
+
+def reference(columns: list[str], parent: str, fields: list[str], absent: bool) -> Test:
+    """`parent` is a call of `source`. A row is judged if any of its columns has a value."""
+    if len(columns) != len(fields):
+        raise Untranslatable("its two lists of columns differ in length; correct them")
+    if len(columns) == 1 and not absent:
+        return Test("relationships", {"to": Jinja(parent), "field": fields[0]})
+    found = escaped(f"{' is not null and '.join(columns)} is not null and ({', '.join(columns)}) in ")
+    found += f"(select {escaped(', '.join(fields))} from {{{{ {parent} }}}})"
+    empty = escaped(f"{' is null and '.join(columns)} is null")
+    expression = f"({found}) is not true" if absent else f"({empty}) or ({found}) is true"
+    return Test("dq.expression", {"expression": Jinja(expression)})
+
+
+def _level(test: str, arguments: Options, severity: str, why: str = "") -> Test:
+    return Test(test, arguments, {"severity": "warn"} if severity == "warn" else {}, why)
+
+
+def _bounds(zone: Zone, low: str, high: str) -> Options:
+    return {name: value for name, value in ((low, zone.low), (high, zone.high)) if value is not None}
+
+
+def _counted(test: Test, levels: Levels) -> Test:
+    """Set the thresholds of a test whose count of failures is Soda's metric."""
+    alarms = {}
+    for severity, zone in levels.items():
+        zone = zone.for_counts()
+        if zone.low is None:
+            alarms[severity] = f"> {zone.high}"
+        elif zone.high is None:
+            alarms[severity] = f"< {zone.low}"
+        else:
+            alarms[severity] = f"{'' if zone.outside else 'not '}between {zone.low} and {zone.high}"
+    # dbt's default is to warn of any failure under the error's threshold; Soda passes those.
+    config = {"severity": "error" if "error" in alarms else "warn", "error_if": alarms.get("error", "> 0")}
+    config["warn_if"] = alarms.get("warn", config["error_if"])
+    test.config |= {name: value for name, value in config.items() if value not in ("error", "> 0")}
+    return test
+
+
+def _aggregate(expression: str, severity: str, zone: Zone) -> Test:
+    if zone.low_open or zone.high_open or zone.outside:  # the test's own bounds are inclusive
+        expression, zone = f"cast({zone.sql(f'({expression})')} as integer)", Zone(low=1)
+    return _level("dq.aggregate", {"expression": expression, **_bounds(zone, "min_value", "max_value")}, severity)
+
+
+def _measured(expression: str, levels: Levels) -> list[Test]:
+    return [_aggregate(expression.strip(), severity, zone) for severity, zone in levels.items()]
+
+
+def _row_count(severity: str, zone: Zone) -> Test:
+    bounds = _bounds(zone, "min_rows", "max_rows")
+    if zone.outside or min(bounds.values()) < 0:
+        return _aggregate("count(*)", severity, zone)
+    return _level("dq.row_count", bounds, severity)
+
+
+def _freshness(column: str, severity: str, zone: Zone) -> Test:
+    if zone.low is not None or not re.fullmatch(NAME, column):
+        raise Untranslatable("freshness takes one column and a greatest age; write it as `freshness(column) < 1d`")
+    if re.search(r"(_at|_ts|time|timestamp)$", unquoted(column), re.I):
+        return _level("dq.freshness", {"max_lag_hours": zone.high}, severity)
+    arguments = {"column": f"{column} + to_days((typeof({column}) = 'DATE')::int)", "max_lag_hours": zone.high}
+    return _level("dq.freshness", arguments, severity, "Soda ages a date from its end. For a time, drop `column`.")
+
+
+def _duplicates(argument: str, levels: Levels) -> Test:
+    if not re.fullmatch(rf"{NAME}(\s*,\s*{NAME})*", argument):
+        raise Untranslatable("duplicates are counted on columns; use `unique` with the expression as its `column_name`")
+    columns = re.findall(NAME, argument)
+    if len(columns) == 1:
+        return _counted(Test("unique"), levels)
+    # Soda leaves out rows with a null, and counts a repeated key once.
+    config = {"where": " is not null and ".join(columns) + " is not null"}
+    if any(zone.for_counts() != Zone(high=0) for zone in levels.values()):
+        config["fail_calc"] = f"count(distinct ({argument}))"
+    return _counted(Test("dq.grain", {"columns": columns}, config), levels)
+
+
+def _percent(keeps: str, nulls: bool, severity: str, zone: Zone) -> Test:
+    """A limit on the percentage of rows where `keeps` is false."""
+    if zone.high is None or zone.outside or (zone.low is not None and (zone.low > 0 or zone.low_open)):
+        last = -1
+    else:
+        last = int(Zone(high=round(zone.high * 100, 6), high_open=zone.high_open).for_counts().high or 0)
+    if not 0 <= last < 10_000:
+        return _aggregate(f"coalesce(round(100 * avg(cast(not ({keeps}) as integer)), 2), 0)", severity, zone)
+    edge = (2 * last + 1) / 200
+    rate = round(edge / 100 - (0 if math.isclose(round(edge, 2), last / 100) else 1e-12), 12)
+    why = f"Up to {last / 100:g}% after Soda's rounding to two decimals."
+    test, arguments = ("dq.null_rate", {}) if nulls else ("dq.expression", {"expression": keeps})
+    return _level(test, {**arguments, "max_rate": rate}, severity, why)
+
+
+def _invalid(column: str, percent: bool, levels: Levels, options: Options) -> list[Test]:
+    if not (valid := _valid(column, options)):
+        raise Untranslatable("nothing says what is valid; add `valid values`, `valid regex` or a limit")
+    keeps = " or ".join([*_missing(column, options), " and ".join(valid)])
+    if percent:
+        return [_percent(keeps, False, severity, zone) for severity, zone in levels.items()]
+    given = options.keys() & VALIDITY
+    if given <= {"valid min", "valid max"}:
+        bounds = {f"{key[-3:]}_value": number(options[key]) for key in ("valid min", "valid max") if key in given}
+        test = Test("dq.accepted_range", bounds)
+    elif given == {"valid values"} and all(zone.for_counts() == Zone(high=0) for zone in levels.values()):
+        # It counts distinct values where Soda counts rows, so it is the same only at zero.
+        test = Test("accepted_values", {"values": [value.replace("'", "''") for value in options["valid values"]]})
+    else:
+        test = Test("dq.expression", {"expression": keeps})
+    return [_counted(test, levels)]
+
+
+def _named(column: str, options: Options, kind: str) -> list[str]:
+    """The predicates for `KIND values` and `KIND regex`. Soda looks for a regex anywhere in the value."""
+    values, regex = options.get(f"{kind} values"), options.get(f"{kind} regex")
+    listed = [f"{column} in ({', '.join(map(sql.literal, values))})"] if values else []
+    return listed + ([f"regexp_matches({column}::varchar, {sql.literal(regex)})"] if regex else [])
+
+
+def _missing(column: str, options: Options) -> list[str]:
+    return [f"{column} is null", *_named(column, options, "missing")]
+
+
+def _valid(column: str, options: Options) -> list[str]:
+    limits = [form.format(column, number(options[key])) for key, form in _LIMITS.items() if key in options]
+    return [*_named(column, options, "valid"), *limits, *(f"not {bad}" for bad in _named(column, options, "invalid"))]
