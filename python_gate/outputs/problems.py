@@ -152,7 +152,7 @@ def _of_runs(project: Project, con: DuckDBPyConnection) -> Iterator[Problem]:
             text = f"{run['blocked']:,} batches were" if run["blocked"] > 1 else "A batch was"
             step = f"fix the data or the contract, then try it with `dq check {shlex.quote(table.name)} FILE`"
             yield Problem(
-                "blocked", *about, run["blocked_since"], f"{text} stopped, and nothing has landed since.", step, failed
+                "blocked", *about, run["blocked_since"], f"{text} stopped, and none has landed since.", step, failed
             )
         if run["status"] == "crashed":
             step = f"run `dq load {shlex.quote(table.name)} FILE` again; a retry is safe"

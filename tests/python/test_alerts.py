@@ -162,8 +162,9 @@ def test_a_hanging_webhook_is_given_up_and_the_other_channel_is_served(slack, tm
     assert len(other.posts) == 1
 
 
-def test_a_short_retry_after_is_waited_for(slack, tmp_path):
-    slack.answers.append((429, {"Retry-After": "1"}, "rate_limited"))
+@pytest.mark.parametrize("answer", [(429, {"Retry-After": "1"}, "rate_limited"), (503, {}, "")])
+def test_a_short_outage_is_waited_for(slack, tmp_path, answer):
+    slack.answers.append(answer)
     announce([result(check())], tmp_path)
     assert len(slack.posts) == 1 and slack.times[1] - slack.times[0] >= 1
 

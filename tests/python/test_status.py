@@ -51,7 +51,7 @@ def test_a_blocked_source_says_since_when_why_and_whose(history, status):
     code, text = status()
     assert code == 1 and text.startswith("BLOCKED shop.orders, since 20") and "UTC (5 hours)" in text
     assert text.splitlines()[1:] == [
-        "  2 batches were stopped, and nothing has landed since.",
+        "  2 batches were stopped, and none has landed since.",
         "  - not_null(email): expected not_null.email to hold; 3 rows",
         "  Owner: payments",
         "  Next: fix the data or the contract, then try it with `dq check shop.orders FILE`",
