@@ -40,6 +40,10 @@
     {%- endset %}
     {% do statements.append(statement) %}
   {% endfor %}
+  {# DuckDB looks in the view's own schema, so its views survive a renamed file. #}
+  {% for view, query in dq.history_views('' if target.type == 'duckdb' else schema ~ '.').items() %}
+    {% do statements.append('create or replace view ' ~ schema ~ '.' ~ view ~ ' as ' ~ query) %}
+  {% endfor %}
   {% do statements.append('insert into ' ~ schema ~ '.format select ' ~ dq.history_version()
     ~ ' where not exists (select 1 from ' ~ schema ~ '.format)') %}
   {{ return(statements) }}

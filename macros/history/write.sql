@@ -1,0 +1,40 @@
+{# How dbt writes to the history. #}
+
+{% macro history_schema() %}
+  {{ return(api.Relation.create(target.get('database'), 'dq') | string) }}
+{% endmacro %}
+
+
+{# Runs the statements in one transaction, after creating the history if there is none. #}
+{% macro write_history(statements) %}
+  {% set schema = dq.history_schema() %}
+  {% set exists = adapter.get_relation(target.get('database'), 'dq', 'format') %}
+  {% set version = run_query('select max(version) from ' ~ schema ~ '.format')[0][0] if exists else none %}
+  {% if version and version > dq.history_version() %}
+    {% do log('dq: the history has format ' ~ version ~ ', newer than this package knows, and was left as it is. '
+      ~ 'Upgrade dq-gate, then run `dq init` or `dbt deps`.', info=true) %}
+    {{ return(false) }}
+  {% endif %}
+  {% for text in ([] if version else dq.history_ddl(schema)) + statements %}
+    {% call statement('dq_history', auto_begin=true) %}{{ text }}{% endcall %}
+  {% endfor %}
+  {% do adapter.commit() %}
+  {{ return(true) }}
+{% endmacro %}
+
+
+{% macro history_insert(table, rows) -%}
+  {%- set columns = dq.history_tables()[table] -%}
+  {%- set literals = {none: 'null'} -%}
+  insert into {{ dq.history_schema() }}.{{ table }} ({{ columns | join(', ') }}) values
+  {%- for row in rows %}
+    ({% for column, type in columns.items() -%}
+      {%- set value = row.get(column) -%}
+      {#- Most values repeat, and a macro call is the slow part. -#}
+      {%- if value not in literals -%}
+        {%- do literals.update({value: dq.time_literal(value) if type == 'time' else value | int if type == 'bigint' else dq.literal(value)}) -%}
+      {%- endif -%}
+      {{ literals[value] }}{{ ', ' if not loop.last }}
+    {%- endfor %}){{ ',' if not loop.last }}
+  {%- endfor %}
+{%- endmacro %}
