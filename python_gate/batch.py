@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 # Columns of `Batch.relation` beside the data. Names that start with `_dq_` are the gate's.
 ROW = "_dq_row"  # bigint, unique, rising in the order of arrival
@@ -48,3 +49,4 @@ class Batch:
     spellings: dict[str, str] = field(default_factory=dict)  # by column: how its text was read, for the history
     place: str = f"'row ' || {ROW}"  # SQL over `relation`: where a row came from, such as "orders.csv line 12"
     changed: Callable[[], str | None] = lambda: None  # names a file that was rewritten since it was first read
+    arrow: Any = None  # the pyarrow table that `relation` scans, column for column, if it is one

@@ -1,0 +1,159 @@
+"""Paths: which reader a file gets, and the plain UTF-8 copy that a reader may need."""
+
+from __future__ import annotations
+
+import codecs
+import glob
+import gzip
+import os
+import shutil
+import tempfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import duckdb
+
+from python_gate import sql
+from python_gate.batch import ROW
+from python_gate.contract import Contract
+from python_gate.errors import ContractError
+from python_gate.inputs import delimited, kinds
+from python_gate.inputs.source import Arrived, Source, Unreadable, fold, is_pandas_index, limit_columns, slot, stack
+
+_JSON_LINES = (".jsonl", ".ndjson")
+_REFUSED = {b"\xd0\xcf\x11\xe0": "an old or encrypted Excel file", b"%PDF": "a PDF", b"\x28\xb5\x2f\xfd": "zstd"}
+_REFUSED |= {b"\xfd7zX": "xz", b"BZh9": "bzip2", b"ARRO": "an Arrow file"}
+
+
+class Files:
+    def __init__(self, paths: Sequence[str | os.PathLike[str]], contract: Contract, con: duckdb.DuckDBPyConnection):
+        self._contract, self._con = contract, con
+        self._paths = [Path(os.path.expanduser(path)).absolute() for path in paths]
+        short = len({path.name for path in self._paths}) == len(paths)
+        self._names = [path.name if short else os.fspath(given) for path, given in zip(self._paths, paths, strict=True)]
+        self._names = [name.encode(errors="replace").decode() for name in self._names]
+        self._stamps = list(map(_stamp, self._paths))
+        self._plain: dict[Path, Path] = {}
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        try:
+            "".encode(contract.settings.encoding)
+        except LookupError:
+            raise ContractError(
+                f"{contract.location}: {contract.settings.encoding!r} is no encoding. Name one such as cp1252 or utf-16."
+            ) from None
+
+    def read(self, wanted: set[str], careful: bool) -> Source:
+        """With `careful`, CSV files are read line by line."""
+        parts = [self._one(path, name, wanted, careful) for path, name in zip(self._paths, self._names, strict=True)]
+        if len(parts) == 1:
+            return parts[0]
+        if any(part.arrow is not None for part in parts):
+            from python_gate.inputs.records import keep
+
+            parts = [keep(part, self._con) for part in parts]
+        return stack(parts, fold)
+
+    def changed(self) -> str | None:
+        files = zip(self._names, self._paths, self._stamps, strict=True)
+        return next((name for name, path, stamp in files if _stamp(path) != stamp), None)
+
+    def close(self) -> None:
+        if self._folder:
+            self._folder.cleanup()
+
+    def _spool(self) -> Path:
+        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="dq-", ignore_cleanup_errors=True)
+        handle, path = tempfile.mkstemp(dir=self._folder.name)
+        os.close(handle)
+        return Path(path)
+
+    def _one(self, path: Path, name: str, wanted: set[str], careful: bool) -> Source:
+        settings = self._contract.settings
+        try:
+            suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+            if path not in self._plain:  # a pipe can be read only once
+                self._plain[path] = self._unpack(path, name)
+            plain = self._plain[path]
+            start = _start(plain)
+            if start.startswith(b"PAR1") or suffix == ".parquet":
+                return _parquet(plain, name, self._con)
+            if start.startswith(b"PK\x03\x04") or suffix == ".xlsx":
+                from python_gate.inputs import sheets
+
+                return sheets.read(plain, name, settings.sheet, wanted, self._con)
+            opens = start.removeprefix(codecs.BOM_UTF8).lstrip()[:1] in (b"{", b"[")
+            if suffix in (".json", *_JSON_LINES) or (opens and suffix not in (".csv", ".tsv")):
+                from python_gate.inputs import documents
+
+                return documents.read(plain, name, suffix in _JSON_LINES, settings.records_at, wanted, self._con)
+            commas = any(column.decimal_mark == "," for column in self._contract.columns)
+            separators = "\t,;|" if suffix == ".tsv" else ";,\t|" if commas else ",;\t|"
+            return delimited.read(plain, name, wanted, separators, careful, self._spool)
+        except UnicodeError:
+            raise Unreadable(
+                f"{name} is not {settings.encoding} text. Set `encoding` in the table's meta.dq: "
+                "Excel writes cp1252 for CSV, and utf-16 for Unicode Text."
+            ) from None
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            raise Unreadable(f"{name} is a damaged or unfinished gzip file. Fetch it again.") from None
+        except OSError as error:
+            raise Unreadable(
+                f"{name} can't be read ({error.strerror}: {error.filename or path}). Check the path."
+            ) from None
+
+    def _unpack(self, path: Path, name: str) -> Path:
+        """A regular, uncompressed file, in UTF-8 if it is text, with a name that DuckDB takes literally."""
+        if not path.is_file() or not str(path).isprintable() or (os.sep == "/" and "\\" in str(path)):
+            with path.open("rb") as file, (path := self._spool()).open("wb") as copy:
+                shutil.copyfileobj(file, copy)
+        if _start(path).startswith(b"\x1f\x8b"):
+            with gzip.open(path) as packed, (path := self._spool()).open("wb") as copy:
+                shutil.copyfileobj(packed, copy, 2**20)
+        start, encoding = _start(path)[:4], self._contract.settings.encoding
+        if start in _REFUSED and (start != b"ARRO" or _start(path).startswith(b"ARROW1\0")):
+            raise Unreadable(f"{name} is {_REFUSED[start]}. Save it as CSV, JSON, Parquet or xlsx, plain or gzip.")
+        # A UTF-8 mark outranks the setting: read as anything else, the file would be garbled without an error.
+        if codecs.lookup(encoding).name != "utf-8" and not start.startswith((b"PAR1", b"PK\x03\x04", codecs.BOM_UTF8)):
+            with path.open(encoding=encoding, newline="") as text, (path := self._spool()).open("wb") as copy:
+                while block := text.read(2**20):
+                    copy.write(block.encode())
+        return path
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(64)
+
+
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    try:
+        found = path.stat()
+    except (OSError, ValueError):
+        return None
+    return (found.st_ino, found.st_size, found.st_mtime_ns) if path.is_file() else None
+
+
+def _parquet(path: Path, name: str, con: duckdb.DuckDBPyConnection) -> Source:
+    file = sql.literal(glob.escape(str(path)))
+    scan = f"read_parquet({file}, hive_partitioning=false)"
+    try:
+        types = con.sql(f"from {scan}").types
+        schema = con.execute(f"select name, num_children from parquet_schema({file})").fetchall()
+        rows = con.execute(f"select count(*) from {scan}").fetchall()[0][0]
+    except duckdb.Error:
+        raise Unreadable(f"{name} is not a whole Parquet file. Fetch it again.") from None
+    limit_columns(len(types), name)
+    names, inside = [], 0  # the scan renames columns that differ only in case; the schema doesn't
+    for label, children in schema[1:]:
+        names += [] if inside else [label]
+        inside += (children or 0) - bool(inside)
+    columns, values = [], [f"file_row_number + 1 as {ROW}"]
+    for index, (label, found) in enumerate(zip(names, types, strict=True)):
+        if not is_pandas_index(label):
+            column = Arrived(label, kinds.named(str(found)))
+            value = f"case when not isnan(c{index}) then c{index} end" if column.type.kind == "float" else f"c{index}"
+            values.append(f"{value} as {slot(len(columns))}")
+            columns.append(column)
+    aliases = ", ".join(f"c{index}" for index in range(len(types)))
+    return Source(f"(select {', '.join(values)} from {scan} as file({aliases}))", columns, rows, name=name)

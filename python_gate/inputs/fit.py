@@ -1,0 +1,311 @@
+"""The one rule for all sources, as SQL: a value becomes its column's type unchanged, or not at all."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from python_gate.inputs import spellings
+from python_gate.inputs.kinds import DOUBLE, TEXT, TIMESTAMP, Type
+from python_gate.inputs.spellings import PLAIN, matches
+from python_gate.sql import literal
+
+NULLS = ("", "NA", "N/A", "NULL", "NaN", "\\N")
+# What was seen in a row, as bits.
+MISFIT, FILLED, DOT, THREE_DECIMALS = 1, 2, 4, 8
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How one column is read."""
+
+    source: Type
+    target: Type
+    cells: bool = False  # the raw values are JSON of any type
+    stored: Type | None = None  # the table's column, if it differs from `target`
+    spelling: str = PLAIN
+    format: str | None = None  # declared, and so taken to the letter
+    zone: str | None = None
+    nulls: tuple[str, ...] = ()
+    declared: bool = True  # if not, 007 is a code and no number
+    typed_cells: bool = False  # a date among the values was written as ISO text, whatever `format` says
+
+    @property
+    def textual(self) -> bool:
+        return self.cells or self.source.kind == "text"
+
+    @property
+    def idle(self) -> bool:
+        """Whether the values are right as they are."""
+        shifts = self.zone and self.source.kind == "timestamp" and not self.source.aware
+        return self.source == self.target and not (self.cells or self.stored or shifts or (self.nulls and self.textual))
+
+
+class Fit:
+    """One column's conversion in named steps. Each may use those before it, so that nothing is computed twice."""
+
+    def __init__(self, raw: str, reading: Reading) -> None:
+        self.raw, self.steps = raw, list[tuple[str, str]]()
+        self.odd = raw  # the raw text where printing the value doesn't give it back
+        self.value, filled = self._convert(raw, reading)
+        if reading.stored:
+            again = Reading(reading.target, reading.stored, declared=False)
+            narrow, _ = self._convert(self.value, again)
+            # The engine inserts with a plain cast, which must give just what the rule gives.
+            same = f"try_cast({self.value} as {reading.stored.sql}) = {narrow}"
+            self.value = self._let(f"case when {same} then {self.value} end")
+            self.odd = raw
+        seen = [f"case when not ({filled}) then 0 when {self.value} is null then {MISFIT + FILLED} else {FILLED} end"]
+        if reading.textual and reading.target.number:
+            text = f"cast({raw} as varchar)"
+            written = f"contains({text}, '.')" + (f" and starts_with({text}, '\"')" if reading.cells else "")
+            dots = f"case when {text} like '%.___%' then {DOT + THREE_DECIMALS} else {DOT} end"
+            seen.append(f"case when {written} then {dots} else 0 end")
+        self.seen = f"cast({' + '.join(seen)} as utinyint)"
+
+    def _let(self, expression: str) -> str:
+        self.steps.append((f"{self.raw}_{len(self.steps)}", expression))
+        return self.steps[-1][0]
+
+    def _convert(self, raw: str, reading: Reading) -> tuple[str, str]:
+        """The typed value, and whether there was a value at all."""
+        source, target = reading.source, reading.target
+        if source.kind == "null":
+            return self._let(f"cast(null as {target.sql})"), "false"
+        if reading.cells or (source.kind == "json" and target.kind not in ("json", "text")):
+            return self._from_cell(raw, reading)
+        if source.kind == "text":
+            return self._from_text(raw, reading)
+        if direct := self._from_typed(raw, reading):
+            return self._let(direct), f"{raw} is not null"
+        text = f"try(decode({raw}))" if source.kind == "blob" else f"cast({raw} as varchar)"
+        text = f"cast(to_json({raw}) as varchar)" if source.kind == "nested" else text
+        format_ = reading.format if source.kind == "integer" else None  # 20260213
+        odd = self.odd
+        value, _ = self._from_text(self._let(text), Reading(TEXT, target, format=format_, zone=reading.zone))
+        self.odd = odd
+        return value, f"{raw} is not null"
+
+    def _from_typed(self, raw: str, reading: Reading) -> str | None:
+        """Short cuts for common pairs of types. The others go by way of their text."""
+        source, target = reading.source, reading.target
+        cast = f"try_cast({raw} as {target.sql})"
+        if target.kind == "json":
+            return f"to_json({raw})"
+        if source.kind in ("date", "timestamp") and target.kind in ("date", "timestamp") and not target.nanos:
+            if source.nanos:
+                return None
+            naive = f"try(make_timestamp(epoch_us({raw})))" if source.aware else f"try_cast({raw} as timestamp)"
+            return self._moment(self._let(naive), "0" if source.aware else None, reading)
+        if (source == target and not reading.zone) or (source.kind, target.kind) == ("boolean", "integer"):
+            return cast
+        if source.sql == "DOUBLE" and target.kind == "decimal":
+            return self._float_as_decimal(raw, target)
+        if source.sql == "FLOAT" and target == DOUBLE:
+            return cast
+        if source.kind == "integer" and target.kind in ("integer", "decimal"):
+            return cast
+        if source.number and target.kind == "integer":
+            return f"case when {raw} = trunc({raw}) then {cast} end"
+        if source.kind == target.kind == "decimal":
+            return (
+                cast
+                if target.scale >= source.scale
+                else f"case when {raw} = trunc({raw}, {target.scale}) then {cast} end"
+            )
+        if target == DOUBLE and source.kind == "decimal" and source.precision <= 15:
+            return cast
+        if target.kind == "float" and source.kind == "integer":
+            return f"case when try_cast({cast} as {source.sql}) = {raw} then {cast} end"
+        if target.sql == "FLOAT" and source == DOUBLE:
+            return f"case when {cast} = {raw} or cast(cast({cast} as varchar) as double) = {raw} then {cast} end"
+        return None
+
+    def _float_as_decimal(self, raw: str, target: Type) -> str:
+        near = self._let(f"try_cast({raw} as {target.sql})")
+        exact = f"abs({raw}) < 1e{15 - target.scale} and cast({near} as double) = {raw}"
+        # Past 1e13, 15 digits would cut into the cents and then the units, which the float still holds.
+        text = f"case when abs({raw}) < 1e13 then printf('%.15g', {raw}) else cast({raw} as varchar) end"
+        digits = self._let(f"case when not ({exact}) then {text} end")
+        value = self._let(f"try_cast({digits} as {target.sql})")
+        same = f"cast(cast({value} as varchar) as double) = cast({digits} as double)"
+        return f"case when {digits} is null then {near} when {same} then {value} end"
+
+    def _from_cell(self, raw: str, reading: Reading) -> tuple[str, str]:
+        target, json = reading.target, f"cast({raw} as varchar)"
+        string = f"starts_with({json}, '\"')"
+        text = self._let(f"case when {string} then {raw} ->> '$' else nullif({json}, 'null') end")
+        if target.kind == "json":
+            value, filled = self._from_text(text, replace(reading, source=TEXT, cells=False))
+            return self._let(f"case when {string} then {value} else {raw} end"), filled
+        odd = self.odd
+        value, filled = self._from_text(text, reading, string)
+        self.odd = odd
+        if target.kind == "decimal":  # a number that is a float in all but name
+            as_float = (
+                f"not {string} and {value} is null and {_digits(text)} = {_digits(f'try_cast({text} as double)')}"
+            )
+            number = self._let(f"case when {as_float} then try_cast({text} as double) end")
+            value = self._let(f"coalesce({value}, {self._float_as_decimal(number, target)})")
+        return value, filled
+
+    def _from_text(self, raw: str, reading: Reading, string: str = "true") -> tuple[str, str]:
+        target = reading.target
+        text = self._let(f"case when not {_among(raw, reading.nulls)} then {raw} end") if reading.nulls else raw
+        as_json = target.kind == "json" and reading.typed_cells and reading.spelling == PLAIN
+        if target.kind in ("text", "blob", "enum") or as_json:
+            value = f"try_cast({text} as {target.sql})"
+            if as_json:
+                document = f"regexp_matches({text}, '^\\s*[\\[{{]') and json_valid({text})"
+                value = f"case when {document} then {value} else to_json({text}) end"
+            elif target.kind == "blob":
+                value = f"coalesce({value}, encode({text}))"
+            elif target.length is not None:
+                value = f"case when length({text}) <= {target.length} then {text} end"
+            return self._let(value), f"{text} is not null"
+        quick, echoes = self._quick(text, reading)
+        rest = self._let(f"case when {quick} is null then {text} end") if quick else text
+        nulls = (*NULLS, *reading.nulls, *(["nan"] if target.kind == "float" else []))
+        bare = self._let(f"case when not {_among(f'trim({rest})', nulls)} then trim({rest}) end")
+        value = self._let(f"case when {bare} is not null then {self._parse(bare, reading, string)} end")
+        if not quick:
+            return value, f"{bare} is not null"
+        value = self._let(f"coalesce({quick}, {value})")
+        if echoes:
+            self.odd = f"case when {quick} is null or not ({echoes}) then {raw} end"
+        return value, f"{quick} is not null or {bare} is not null"
+
+    def _quick(self, text: str, reading: Reading) -> tuple[str | None, str | None]:
+        """The value of the most usual texts, at the least cost, and when such a value prints as its text."""
+        target = reading.target
+        cast = f"try_cast({text} as {target.sql})"
+        if reading.spelling != PLAIN or reading.format:
+            return None, None
+        if target.kind in ("integer", "decimal", "boolean", "date"):
+            value = self._let(cast)
+            iso = f" and strlen({text}) = 10" if target.kind == "date" else ""
+            return self._let(f"case when cast({value} as varchar) = {text}{iso} then {value} end"), "true"
+        if target == DOUBLE:
+            short = matches(text, r"-?(0|[1-9]\d*)(\.\d+)?")
+            return self._let(f"case when strlen({text}) <= 15 and {short} then {cast} end"), None
+        if target.kind == "timestamp" and not reading.zone and not target.nanos:
+            usual = matches(text, r"\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):\d\d:\d\d(\.\d{1,6})?(Z|\+00(:00)?)?")
+            moment = self._let(f"case when {usual} then try_cast({text} as timestamp) end")
+            echoes = f"strlen({text}) = 19 and contains({text}, ' ')" if target == TIMESTAMP else None
+            return self._let(self._moment(moment, None, reading)), echoes
+        return None, None
+
+    def _parse(self, text: str, reading: Reading, string: str) -> str:
+        target = reading.target
+        cast = f"try_cast({text} as {target.sql})"
+        if target.number:
+            return self._number(text, reading, string)
+        if target.temporal:
+            return self._time(text, reading)
+        if target.kind == "boolean":
+            yes, no = matches(text, r"(?i)true|t|yes|y|1(\.0+)?"), matches(text, r"(?i)false|f|no|n|0(\.0+)?")
+            return f"case when {yes} then true when {no} then false end"
+        if target.kind == "nested":  # what was cast away, or rounded, is missing when it is written back
+            value = self._let(f"try_cast(try_cast({text} as json) as {target.sql})")
+            back, given = (_whole(f"cast({json} as varchar)") for json in (f"to_json({value})", f"try(json({text}))"))
+            return f"case when try(json_contains({back}, {given})) then {value} end"
+        if target.kind == "uuid":
+            return (
+                f"case when {matches(text, '(?i)[{]?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}[}]?')} then {cast} end"
+            )
+        if target.kind == "json":
+            return cast
+        finer = matches(text, r".*\.\d{6}0*[1-9].*")
+        return f"case when not {finer} then {cast} end"
+
+    def _number(self, text: str, reading: Reading, string: str) -> str:
+        target = reading.target
+        plain = spellings.plain_number(text, PLAIN)
+        if reading.spelling != PLAIN:
+            plain = f"case when {string} then {spellings.plain_number(text, reading.spelling)} else {plain} end"
+        if not reading.declared:
+            plain = f"case when not regexp_matches({text}, '^[+-]?0\\d') then {plain} end"
+        number = self._let(plain)
+        value = self._let(f"try_cast({number} as {target.sql})")
+        same = f"{_digits(value)} = {_digits(number)}"
+        if target.kind == "float":
+            # A float may be written with more digits than it needs, as long as they are its own.
+            longer = f"printf('%.' || least(greatest(length({_digits(number)}) - 1, 0), 99) || 'e', {value})"
+            endless = f"when {matches(text, '[+-]?(inf|Inf|Infinity)')} then try_cast({text} as {target.sql})"
+            fits = f"when {same} then {value} when {_digits(longer)} = {_digits(number)} then {value}"
+            return f"case {endless} when not isfinite({value}) then null {fits} end"
+        short = matches(number, rf"[+-]?\d*(\.\d{{0,{target.scale}}}0*)?")
+        size = f"cast(cast({value} as varchar) as double) = try_cast({number} as double)"
+        return f"case when {short} then {value} when {same} and {size} then {value} end"
+
+    def _time(self, text: str, reading: Reading) -> str:
+        target, format_ = reading.target, reading.format
+        if not format_ and reading.spelling == PLAIN:
+            return self._iso(text, reading)
+        parsed = self._let(spellings.parse_time(text, [format_] if format_ else spellings.formats(reading.spelling)))
+        if target.kind == "time":
+            value = f"case when cast({parsed} as date) = date '1900-01-01' then cast(cast({parsed} as time) as {target.sql}) end"
+        else:
+            value = self._moment(parsed, "0" if format_ and "%z" in format_.lower() else None, reading)
+        return f"coalesce({value}, {self._iso(text, reading)})" if reading.typed_cells else value
+
+    def _iso(self, text: str, reading: Reading) -> str:
+        target = reading.target
+        digits = 9 if target.nanos else 6
+        if target.kind == "time":
+            return f"case when {matches(text, spellings.clock(digits))} then try_cast({text} as {target.sql}) end"
+        valid = self._let(f"case when {matches(text, spellings.iso(digits))} then {text} end")
+        offset = self._let(f"ltrim(substr({valid}, 12), '0123456789:. ')")
+        local = f"rtrim(left({valid}, strlen({valid}) - strlen({offset})))"
+        minutes = (
+            f"cast(substr({offset}, 2, 2) as int) * 60 + if(strlen({offset}) > 3, cast(right({offset}, 2) as int), 0)"
+        )
+        ahead = self._let(
+            f"case when {offset} = '' then null when {offset} in ('Z', 'z', 'UTC', 'GMT') then 0 "
+            f"else ({minutes}) * if(starts_with({offset}, '-'), -1, 1) end"
+        )
+        moment = self._moment(self._let(f"try_cast({local} as timestamp)"), ahead, reading)
+        if not target.nanos:
+            return moment
+        beyond = f"cast(rpad(regexp_extract({valid}, '\\.\\d{{6}}(\\d*)', 1), 3, '0') as int)"
+        return f"try(cast(make_timestamp_ns(epoch_ns({moment}) + {beyond}) as {target.sql}))"
+
+    def _moment(self, local: str, ahead: str | None, reading: Reading) -> str:
+        """A wall-clock timestamp as the target. `ahead` is its offset in minutes, and null where it has none."""
+        target, utc = reading.target, local
+        if reading.zone and target.kind == "timestamp" and ahead != "0":
+            zone = literal(reading.zone)
+            instant = self._let(f"timezone({zone}, {local})")
+            # A time that the clocks skipped, or showed twice, names no one instant.
+            once = f"timezone({zone}, {instant}) = {local} and timezone({zone}, {instant} - interval 1 hour) != {local}"
+            utc = f"case when {once} then make_timestamp(epoch_us({instant})) end"
+        if ahead not in (None, "0"):
+            utc = f"case when {ahead} is null then {utc} else {local} - to_minutes({ahead}) end"
+        utc = utc if utc == local else self._let(utc)
+        if target.aware and not target.nanos:
+            return f"make_timestamptz(epoch_us({utc}))"
+        cast = f"try_cast({utc} as {'timestamp_ns' if target.nanos else target.sql})"
+        return utc if target == TIMESTAMP else f"case when cast({cast} as timestamp) = {utc} then {cast} end"
+
+
+def layered(relation: str, fits: Sequence[Fit]) -> str:
+    """The relation with every step of every fit as one more column."""
+    for depth in range(max((len(fit.steps) for fit in fits), default=0)):
+        steps = (fit.steps[depth] for fit in fits if depth < len(fit.steps))
+        relation = f"(select *, {', '.join(f'{expression} as {name}' for name, expression in steps)} from {relation})"
+    return relation
+
+
+def _among(text: str, values: Sequence[str]) -> str:
+    # Not `in`: DuckDB plans a long list as a join, which may reorder the rows.
+    return f"list_contains([{', '.join(literal(str(value)) for value in values)}], {text})"
+
+
+def _digits(number: str) -> str:
+    """The significant digits of a number."""
+    return f"trim(regexp_replace(cast({number} as varchar), '[eE].*|\\D', '', 'g'), '0')"
+
+
+def _whole(json: str) -> str:
+    """JSON with 4.0 written as 4."""
+    return f"regexp_replace({json}, '(\\d)\\.0([,\\]}}])', '\\1\\2', 'g')"

@@ -1,0 +1,166 @@
+"""pandas frames and Arrow streams, read where they lie."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from duckdb import DuckDBPyConnection, Error
+
+from python_gate.batch import ROW
+from python_gate.inputs import kinds, objects
+from python_gate.inputs.kinds import Type
+from python_gate.inputs.source import Arrived, Source, Unreadable, is_pandas_index, limit_columns, slot
+
+_CHUNK = 122_880  # DuckDB gives each thread one Arrow batch at a time
+_JSON = pa.json_(pa.large_string())
+ARROW = {
+    **{"TINYINT": pa.int8(), "SMALLINT": pa.int16(), "INTEGER": pa.int32(), "BIGINT": pa.int64()},
+    **{"UTINYINT": pa.uint8(), "USMALLINT": pa.uint16(), "UINTEGER": pa.uint32(), "UBIGINT": pa.uint64()},
+    **{"DOUBLE": pa.float64(), "FLOAT": pa.float32(), "BOOLEAN": pa.bool_(), "VARCHAR": pa.large_string()},
+    **{"DATE": pa.date32(), "TIMESTAMP": pa.timestamp("us"), "TIMESTAMP WITH TIME ZONE": pa.timestamp("us", "UTC")},
+}
+_types = {arrow: kinds.named(name) for name, arrow in ARROW.items()} | {pa.string(): kinds.TEXT, _JSON: kinds.JSON}
+
+
+def from_pandas(frame: Any, con: DuckDBPyConnection) -> Source:
+    limit_columns(frame.shape[1], "The frame")
+    series = [(_label(name), values) for name, values in frame.items()]
+    for level, name in reversed(list(enumerate(frame.index.names))):
+        if name is not None:
+            values = frame.index.get_level_values(level)
+            # `set_index(drop=False)` leaves one column in two places.
+            if not any(label == _label(name) and values.equals(type(values)(other)) for label, other in series):
+                series.insert(0, (_label(name), values))
+    columns = [(name, *_array(values, name)) for name, values in series]
+    return from_arrays(columns, len(frame), con)
+
+
+def from_stream(data: Any, con: DuckDBPyConnection) -> Source:
+    table = data if isinstance(data, pa.Table) else pa.RecordBatchReader.from_stream(data).read_all()
+    limit_columns(table.num_columns, "The table")
+    pairs = zip(table.column_names, table.columns, strict=True)
+    return from_arrays([(name, array, False) for name, array in pairs if not is_pandas_index(name)], len(table), con)
+
+
+def from_arrays(columns: Sequence[tuple[str, Any, bool]], rows: int, con: DuckDBPyConnection) -> Source:
+    """Each column is a name, an array, and whether `objects.column` made it."""
+    arrays, arrived = {ROW: _wrap(np.arange(1, rows + 1), pa.int64())}, []
+    for index, (name, array, loose) in enumerate(columns):
+        arrays[slot(index)] = array = _readable(array, name)
+        found = _type(array.type, name, con)
+        own = kinds.named(f"DECIMAL(38,{found.scale})") if loose and found.kind == "decimal" else None
+        if array.null_count == rows and found.kind in ("float", "text"):
+            own = kinds.TEXT  # pandas calls an empty column float
+        arrived.append(Arrived(name, found, loose and array.type == _JSON, own))
+    return Source("", arrived, rows, arrow=table(arrays))
+
+
+def table(arrays: dict[str, Any]) -> Any:
+    whole = pa.Table.from_arrays(list(arrays.values()), list(arrays))
+    return pa.Table.from_batches(whole.to_batches(_CHUNK)) if len(whole) > _CHUNK else whole
+
+
+def recast(array: Any, source: Type, target: Type) -> Any:
+    """The array as `target`, if that is quick and leaves every value as it is; else None, and SQL decides."""
+    if source.kind == "null":
+        return pa.nulls(len(array), ARROW[target.sql]) if target.sql in ARROW else None
+    if source.kind in ("integer", "float") and target.kind == "decimal" and target.precision <= 18:
+        return _as_decimal(array, target) if source.sql != "FLOAT" else None
+    whole = source.kind in ("integer", "float") and target.kind == "integer"
+    wider = source.kind == "integer" and target.sql == "DOUBLE"
+    if target.sql in ARROW and (whole or wider or source.kind == target.kind == "timestamp"):
+        try:
+            return array.cast(ARROW[target.sql], safe=True)
+        except pa.ArrowException:
+            return None
+    return None
+
+
+def _as_decimal(array: Any, target: Type) -> Any:
+    unit, chunks = 10.0**target.scale, []
+    for start in range(0, len(array), _CHUNK):  # in pieces that stay in the processor's cache
+        values = array.slice(start, _CHUNK).to_numpy()
+        missing = np.isnan(values) if array.null_count else None
+        values = values if missing is None else np.where(missing, 0, values)
+        if np.abs(values, dtype=np.float64).max() >= 10.0 ** (min(target.precision, 15) - target.scale):
+            return None
+        scaled = np.rint(values * unit)
+        if not np.array_equal(scaled / unit, values):
+            return None
+        valid = None if missing is None else pa.py_buffer(np.packbits(~missing, bitorder="little"))
+        chunks.append(_wrap(scaled.astype(np.int64), pa.decimal64(target.precision, target.scale), valid))
+    return pa.chunked_array(chunks, pa.decimal64(target.precision, target.scale))
+
+
+def _wrap(values: Any, arrow: Any, valid: Any = None) -> Any:
+    return pa.Array.from_buffers(arrow, len(values), [valid, pa.py_buffer(values)])
+
+
+def _label(name: object) -> str:
+    return "_".join(str(part) for part in name if part != "") if isinstance(name, tuple) else str(name)
+
+
+def _array(values: Any, name: str) -> tuple[Any, bool]:
+    dtype = values.dtype
+    if dtype.name == "category":
+        labels, loose = _array(dtype.categories, name)
+        codes = np.asarray(values.array.codes)
+        return labels.take(pa.array(codes, mask=codes < 0)), loose
+    if dtype.name == "object":
+        from pandas.api.types import infer_dtype
+
+        if infer_dtype(values, skipna=True) == "string":
+            try:
+                return pa.array(values, pa.large_string(), from_pandas=True), False
+            except (UnicodeError, pa.ArrowException):
+                pass  # `objects.column` knows more ways of being missing, and words the error
+    elif not dtype.name.startswith(("period", "interval", "Sparse", "complex", "float128")):
+        try:
+            plain = isinstance(dtype, np.dtype)
+            return pa.array(values.values if plain else values.array, from_pandas=True), False
+        except (TypeError, UnicodeError, pa.ArrowException):
+            pass  # a dtype that Arrow doesn't know
+    return objects.column(values.tolist(), name), True
+
+
+def _readable(array: Any, name: str) -> Any:
+    """The array with NaN as null, in a type that DuckDB reads whole."""
+    array = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+    if array.num_chunks > 64 and len(array) < array.num_chunks * 2048:
+        array = pa.chunked_array([array.combine_chunks()])
+    arrow = array.type
+    if pa.types.is_dictionary(arrow):
+        return _readable(
+            array.cast(pa.large_string() if arrow.value_type == pa.string_view() else arrow.value_type), name
+        )
+    if pa.types.is_floating(arrow):
+        array = array.cast(pa.float32()) if arrow == pa.float16() else array
+        nan = pc.is_nan(array)
+        return pc.if_else(nan, None, array) if pc.any(nan).as_py() else array
+    if pa.types.is_decimal256(arrow):
+        return array.cast(pa.decimal128(arrow.precision, arrow.scale) if arrow.precision <= 38 else pa.large_string())
+    if pa.types.is_timestamp(arrow) and arrow.unit != "us":
+        micro = recast(array, kinds.TIMESTAMP, kinds.TIMESTAMPTZ if arrow.tz else kinds.TIMESTAMP)
+        return array if micro is None else micro
+    if pa.types.is_duration(arrow) and arrow.unit == "ns":
+        try:
+            return array.cast(pa.duration("us"))
+        except pa.ArrowInvalid:
+            raise Unreadable(f"Column {name!r} has durations finer than DuckDB's microsecond. Round them.") from None
+    return array
+
+
+def _type(arrow: Any, name: str, con: DuckDBPyConnection) -> Type:
+    if isinstance(arrow, pa.ExtensionType) or arrow not in _types:
+        try:
+            found = kinds.named(str(con.from_arrow(pa.table([pa.nulls(0, arrow)], ["value"])).types[0]))
+        except (Error, pa.ArrowException):
+            raise Unreadable(f"Column {name!r} has the type {arrow}, which DuckDB can't read. Cast it.") from None
+        if isinstance(arrow, pa.ExtensionType):  # not hashable
+            return found
+        _types[arrow] = found
+    return _types[arrow]

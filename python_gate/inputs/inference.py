@@ -1,0 +1,58 @@
+"""A type for a column that nobody declared. This only proposes: every value is then held to it by `fit`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from python_gate.inputs import spellings
+from python_gate.inputs.fit import NULLS
+from python_gate.inputs.kinds import BIGINT, DOUBLE, JSON, TEXT, TIMESTAMP, TIMESTAMPTZ, Type, named
+
+# Narrower than what a declared number may look like: +4712345678, 12E3 and 192.168.100.200 are codes.
+_WHOLE = r"-?(0|[1-9]\d*|[1-9]\d{0,2}(,\d{3})+)"
+_DOT = rf"{_WHOLE}|(-?|{_WHOLE})\.\d+([eE][+-]?\d+)?|-?\d[eE][+-]\d+|-?inf|nan"
+_COMMA = r"-?(0|[1-9]\d*)(,\d+)?|-?[1-9]\d{0,2}(\.\d{3}|([. \u00a0\u202f]\d{3})+,\d+)"
+
+
+def proposals(values: Sequence[str], cells: bool, infers: str, nulls: Sequence[str], zoned: bool) -> Iterator[Type]:
+    """The types that may hold these values, the narrowest first. The last one holds anything."""
+    if cells:
+        if any(value[0] in "[{" for value in values):
+            yield JSON
+        strings = [value[1:-1] for value in values if value[0] == '"']
+        if not strings or any(len(value) > 16 and re.fullmatch(_DOT, value) for value in strings):
+            infers = "anything"  # long numbers are kept as strings
+        elif infers == "nothing":
+            infers = "times"
+        values = [value.strip('"') for value in values]
+    texts = {value.strip() for value in values} - {*NULLS, *nulls}
+
+    def all_are(pattern: str) -> bool:
+        return all(map(re.compile(pattern, re.ASCII).fullmatch, texts))
+
+    if texts and infers == "anything":
+        if all_are("(?i)true|false"):
+            yield named("BOOLEAN")
+        if all_are(_WHOLE):
+            yield BIGINT
+        if (all_are(_DOT) or all_are(_COMMA)) and not all_are(r"-?\d+"):
+            yield DOUBLE
+            scale = max(len(re.split("[.,]", text)[-1]) for text in texts if not text.lstrip("-").isdigit())
+            yield from [named(f"DECIMAL(38,{scale})")] if scale < 38 else []
+    if texts and infers != "nothing":
+        if all_are(spellings.TIME_OF_DAY) and all_are(r".*:.*:.*|.*[Mm]"):  # 3:45 may be a score, or minutes
+            yield named("TIME")
+        iso = re.compile(spellings.iso(9), re.ASCII).fullmatch
+        if all(iso(text) or (spellings.candidates(text) and not text.isdigit() and len(text) > 5) for text in texts):
+            if not any(":" in text for text in texts):
+                yield named("DATE")
+            elif zoned or any(re.search(rf":\d\d(\.\d+)?{spellings.OFFSET}$", text) for text in texts):
+                yield from (TIMESTAMPTZ, named("TIMESTAMPTZ_NS"))
+            else:
+                yield from (TIMESTAMP, named("TIMESTAMP_NS"))
+    yield TEXT
+
+
+def has_values(values: Sequence[str], nulls: Sequence[str]) -> bool:
+    return bool({value.strip('" ') for value in values} - {*NULLS, *nulls})

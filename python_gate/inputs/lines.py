@@ -1,0 +1,89 @@
+"""Where the records of a CSV file start and end, and which of them are malformed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from python_gate.inputs.source import MAX_LINE, Unreadable
+
+_INSIDE = '[^"]*(?:""[^"]*)*'
+
+
+class Splitter:
+    """RFC 4180 as DuckDB reads it: a quote opens only at the start of a cell, or after one space."""
+
+    def __init__(self, separator: str) -> None:
+        self.separator = separator
+        sep = re.escape(separator)
+        self._cell = f'(?: ?"{_INSIDE}" *|(?! ?")[^{sep}]*)'
+        self._next = re.compile(f'(?: ?"({_INSIDE})" *|(?! ?")([^{sep}]*))({sep}|\\Z)').match
+        self._open = re.compile(f'(?:{self._cell}{sep})* ?"{_INSIDE}').fullmatch
+
+    def record_of(self, width: int) -> re.Pattern[str]:
+        return re.compile(f"{self._cell}(?:{re.escape(self.separator)}{self._cell}){{{width - 1}}}")
+
+    def cells(self, record: str) -> list[str] | None:
+        """None if a quote is out of place."""
+        if '"' not in record:
+            return record.split(self.separator)
+        cells, at = [], 0
+        while found := self._next(record, at):
+            cells.append(found[2] if found[1] is None else found[1].replace('""', '"'))
+            if not found[3]:
+                return cells
+            at = found.end()
+        return None
+
+    def rest(self, first: str, lines: Iterator[str]) -> list[str] | None:
+        """The lines after `first` that belong to its record; None if its quote is never closed."""
+        more: list[str] = []
+        size, inside = len(first), self._open(first)
+        while inside:
+            line = next(lines, None)
+            if line is None or size > MAX_LINE:
+                return None
+            more.append(line)
+            size += len(line)
+            inside = self._open('"' + line)
+        return more
+
+
+def numbered(
+    lines: Iterable[str], splitter: Splitter, width: int, spare: range, name: str, number: int
+) -> Iterator[tuple[int, str, bool]]:
+    """Each record that isn't empty: its line, counted on from `number`, its text, and whether it has `width` cells.
+
+    A record with a number of cells in `spare` differs only in empty cells at its end, and is evened out.
+    """
+    separator, whole, lines = splitter.separator, splitter.record_of(width).fullmatch, iter(lines)
+    gap = 0  # empty lines since the last value of a one-column file
+    for line in lines:
+        number += 1
+        start, text = number, line.rstrip("\r\n")
+        if len(line) > MAX_LINE:
+            raise Unreadable(f"{name} line {start} is over the limit of {MAX_LINE >> 20} MiB. Check its line ends.")
+        quoted = '"' in text
+        sound = bool(whole(text)) if quoted else text.count(separator) == width - 1
+        if quoted and not sound:
+            more = splitter.rest(line, lines)
+            text = "".join([line, *(more or ())]).rstrip("\r\n")
+            number += len(more or ())
+            sound = bool(whole(text))
+            # A stray quote closes at the next one, rows later: they must not vanish into one rejected line.
+            if more is None or (more and not sound and _swallows(more, text, splitter, width)):
+                raise Unreadable(f"{name} has a quote on line {start} that is never closed. Close it, or double it.")
+        if not text.strip(separator + " \t"):
+            gap += 1
+            continue
+        if not sound and (cells := splitter.cells(text)) and len(cells) in spare and not any(cells[width:]):
+            text = text + separator * (width - len(cells)) if len(cells) < width else text[: text.rindex(separator)]
+            sound = True
+        if gap and width == 1:
+            yield from ((empty, "", True) for empty in range(start - gap, start))
+        gap = 0
+        yield start, text, sound
+
+
+def _swallows(more: list[str], text: str, splitter: Splitter, width: int) -> bool:
+    return splitter.cells(text) is None or any(line.count(splitter.separator) >= width - 1 for line in more[:-1])

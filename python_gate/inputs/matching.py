@@ -1,0 +1,133 @@
+"""The columns that arrived, matched with the contract's and the table's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+
+import duckdb
+
+from python_gate import sql
+from python_gate.batch import BATCH_ID, LOADED_AT, Fault
+from python_gate.contract import Column, Contract
+from python_gate.errors import ContractError
+from python_gate.inputs import kinds
+from python_gate.inputs.kinds import Type
+from python_gate.inputs.source import Arrived, Source, fold
+
+_OURS = (BATCH_ID, LOADED_AT)
+_checked: dict[Column, Type | None] = {}
+
+
+@dataclass(frozen=True)
+class Match:
+    index: int
+    name: str
+    arrived: Arrived
+    column: Column | None
+    declared: Type | None
+    stored: Type | None
+
+    @property
+    def extra(self) -> bool:
+        return self.column is None and self.stored is None
+
+
+def declared_type(column: Column, con: duckdb.DuckDBPyConnection) -> Type | None:
+    """The column's `data_type`, once it and the settings beside it have proved usable."""
+    if column in _checked:
+        return _checked[column]
+    where = f"{column.location}: " * bool(column.location) + f"column {column.name} has"
+    found = None
+    try:
+        problem = f"the data_type {column.data_type!r}, which DuckDB doesn't know. Use one such as varchar or bigint"
+        if column.data_type:
+            found = kinds.named(str(con.sqltype(column.data_type)))
+            if found.kind == "text" and (length := re.search(r"\(\s*(\d+)\s*\)", column.data_type)):
+                found = replace(found, length=int(length[1]))
+        problem = f"the timezone {column.timezone!r}, which is unknown. Use a name such as Europe/Oslo"
+        if column.timezone:
+            con.execute(f"select epoch(timezone({sql.literal(column.timezone)}, timestamp '2000-01-01'))")
+        problem = f"the format {column.format!r}, which strptime can't use. Write it like %d/%m/%Y"
+        if column.format:
+            con.execute(f"select try_strptime('', {sql.literal(column.format)}) is null")
+    except duckdb.Error:
+        raise ContractError(f"{where} {problem}.") from None
+    if column.format and "%" not in column.format:
+        raise ContractError(f"{where} {problem}.")
+    if column.decimal_mark not in (None, ".", ","):
+        raise ContractError(f'{where} the decimal_mark {column.decimal_mark!r}. Use "." or ",".')
+    _checked[column] = found
+    return found
+
+
+def declared_columns(contract: Contract) -> dict[str, Column]:
+    """By folded name; `key` and `newer_by` declare their columns too."""
+    settings = contract.settings
+    columns = {fold(column.name): column for column in contract.columns}
+    for name in filter(None, (*settings.key, settings.newer_by)):
+        column = columns.get(fold(name), Column(name))
+        columns[fold(name)] = replace(column, optional=False) if column.optional else column
+    return columns
+
+
+def match(
+    source: Source, contract: Contract, stored: Mapping[str, str], con: duckdb.DuckDBPyConnection
+) -> tuple[list[Match], list[Fault]]:
+    declared, in_table = declared_columns(contract), {fold(name): name for name in stored}
+    matches: dict[str, Match] = {}
+    faults = []
+    for index, arrived in enumerate(source.columns):
+        if not arrived.name.strip():
+            arrived = replace(arrived, name=f"column_{index + 1}")
+        key = fold(arrived.name)
+        if key in matches:
+            both = f"{matches[key].arrived.name!r} and {arrived.name!r}"
+            found = f"{both} are one name, as case and outer spaces don't count. Rename or drop one."
+            faults.append(Fault("schema", "each column once", found, (matches[key].name,)))
+        elif key in _OURS or key.startswith("_dq_") or "\0" in key:
+            found = f"the batch has a column {arrived.name!r}, a name that the gate can't give it. Rename or drop it."
+            faults.append(Fault("schema", f"no column named {BATCH_ID}, {LOADED_AT} or _dq_...", found))
+        else:
+            column, kept = declared.get(key), in_table.get(key)
+            name = column.name if column else kept or arrived.name.strip()
+            types = column and declared_type(column, con), kinds.named(stored[kept]) if kept else None
+            matches[key] = Match(index, name, arrived, column, *types)
+    needed = {key: column.name for key, column in declared.items() if not column.optional and key not in _OURS}
+    for part in source.parts or [source]:
+        has = {fold(column.name) for column in part.columns}
+        missing = [name for key, name in needed.items() if key not in has]
+        if missing and (part.columns or part.rows):
+            faults.append(
+                _missing(missing, part, [key for key in has if key not in declared], bool(has & set(declared)))
+            )
+    return list(matches.values()), faults
+
+
+def _missing(missing: list[str], part: Source, others: list[str], is_header: bool) -> Fault:
+    found = f"{part.name or 'the batch'} lacks {_listed(missing)}"
+    # With no name in common, the first line of a file may be data, which a message must not hold.
+    if is_header or part.infers != "anything":
+        near = [close for name in missing[:10] for close in get_close_matches(fold(name), others, 1)]
+        found += f" and has {_listed(list(dict.fromkeys(near + sorted(others))))}" if others else ""
+        advice = "Rename the column, or declare it `optional`."
+    else:
+        advice = "No line near its top names any declared column: check that it is the right file, with a header."
+    return Fault("schema", "every declared column", f"{found}. {advice}", tuple(missing))
+
+
+def extra_columns(names: list[str], contract: Contract, table_exists: bool) -> list[Fault]:
+    expected, mode = "only columns that the contract or the table has", contract.settings.extra_columns
+    if names and mode == "fail":
+        found = f"found {_listed(names)}. Declare what is new, or set `extra_columns` to add or ignore."
+        return [Fault("schema", expected, found, tuple(names))]
+    if names and mode == "add" and table_exists:
+        found = f"the table gains {_listed(names)}. Declare what is new, or set `extra_columns: ignore`."
+        return [Fault("schema", expected, found, tuple(names), blocks=False)]
+    return []
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")

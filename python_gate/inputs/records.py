@@ -1,0 +1,105 @@
+"""An iterable of dicts, read once and in chunks. JSON files and sheets come this way too."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, count, islice
+from typing import Any
+
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from python_gate.batch import MALFORMED, ROW
+from python_gate.errors import ContractError
+from python_gate.inputs import frames, objects, progress
+from python_gate.inputs.kinds import NULL
+from python_gate.inputs.source import FILE, LINE, Source, limit_columns, slot, stack
+
+CHUNK = 50_000
+_numbers = count()
+
+
+@dataclass(frozen=True)
+class Malformed:
+    text: str
+
+
+def from_records(data: Iterable[Any], con: DuckDBPyConnection, decimals: bool) -> Source:
+    def chunks() -> Iterator[Source]:
+        items, first = iter(data), True
+        while (chunk := list(islice(items, CHUNK))) or first:
+            if first and chunk and not any(isinstance(item, Mapping) for item in chunk):
+                raise ContractError(
+                    f"The data's items are of type {type(chunk[0]).__name__}. Give each row as a dict, by column name."
+                )
+            yield from_chunk(chunk, con, decimals)
+            first = False
+
+    return gather(chunks(), con, "records")
+
+
+def from_chunk(items: list[Any], con: DuckDBPyConnection, decimals: bool, lines: Sequence[int] = ()) -> Source:
+    """An item that is no dict is a malformed row."""
+    extras = {LINE: pa.array(lines, pa.int64())} if lines else {}
+    if set(map(type, items)) - {dict}:
+        texts = [None if isinstance(item, Mapping) else _text(item) for item in items]
+        items = [item if isinstance(item, Mapping) else {} for item in items]
+        extras |= {MALFORMED: pa.array(texts, pa.large_string())} if any(texts) else {}
+    keys = dict.fromkeys(chain.from_iterable(items))
+    limit_columns(len(keys), "The batch")
+    columns = [(str(key), [item.get(key) for item in items]) for key in keys]
+    return from_lists(columns, len(items), con, decimals, extras)
+
+
+def from_lists(
+    columns: list[tuple[str, Sequence[Any]]], rows: int, con: DuckDBPyConnection, decimals: bool, extras: dict[str, Any]
+) -> Source:
+    source = frames.from_arrays(
+        [(name, objects.column(cells, name, decimals), True) for name, cells in columns], rows, con
+    )
+    table = source.arrow
+    for name, array in extras.items():
+        table = table.append_column(name, array)
+    # A chunk that is all NaN says nothing about the type of the next.
+    arrived = [replace(column, own=None) if column.type.kind != "decimal" else column for column in source.columns]
+    return replace(source, columns=arrived, arrow=table, extras=(ROW, *extras), typed_cells=True)
+
+
+def gather(chunks: Iterator[Source], con: DuckDBPyConnection, what: str) -> Source:
+    """One chunk stays in Arrow. More go to temporary tables, which DuckDB spills to disk."""
+    first, second = next(chunks), next(chunks, None)
+    if second is None:
+        return first
+    parts: list[Source] = []
+    rows = 0
+    with progress.counter(what) as show:
+        for chunk in chain([first, second], chunks):
+            last = parts[-1] if parts else None
+            if last and (last.columns, last.extras) == (chunk.columns, chunk.extras):
+                parts[-1] = keep(chunk, con, last)
+            else:
+                parts.append(keep(chunk, con))
+            rows += chunk.rows or 0
+            show(rows)
+    whole = stack(parts, str)
+    return replace(whole, parts=(), extras=tuple(name for name in whole.extras if name != FILE))
+
+
+def keep(source: Source, con: DuckDBPyConnection, after: Source | None = None) -> Source:
+    """Moves rows from Arrow to a temporary table: a new one, or that of `after`."""
+    if source.arrow is None:
+        return source
+    table, before = (after.relation, after.rows or 0) if after else (f"_dq_chunk_{next(_numbers)}", 0)
+    values = [f"{ROW} + {before} as {ROW}", *(name for name in source.extras if name != ROW)]
+    for index, column in enumerate(source.columns):
+        values.append(f"null::varchar as {slot(index)}" if column.type == NULL else slot(index))
+    con.register("_dq_chunk", source.arrow)
+    start = f"insert into {table}" if after else f"create temp table {table} as"
+    con.execute(f"{start} select {', '.join(values)} from _dq_chunk")
+    con.unregister("_dq_chunk")
+    return replace(source, relation=table, arrow=None, rows=before + (source.rows or 0))
+
+
+def _text(item: object) -> str:
+    return item.text if isinstance(item, Malformed) else repr(item)

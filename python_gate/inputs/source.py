@@ -1,0 +1,152 @@
+"""Rows as they arrived, before any typing: what each reader returns, and how several become one."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from python_gate import sql
+from python_gate.batch import MALFORMED, ROW, Fault
+from python_gate.inputs.kinds import BIGINT, JSON, NULL, Type, named
+
+MAX_COLUMNS = 5_000
+MAX_LINE = 16 * 2**20
+MAX_DEPTH = 200
+
+FILE = "_dq_file"  # which of several files a row came from, from 1
+LINE = "_dq_line"  # its place in that file
+
+
+class Unreadable(Exception):
+    """The data can't be read at all. It never leaves this folder: it becomes the batch's `format` fault."""
+
+    @property
+    def fault(self) -> Fault:
+        return Fault("format", "data that can be read whole", str(self))
+
+
+@dataclass(frozen=True)
+class Arrived:
+    """A column. With `cells`, it holds values of several types, each as JSON."""
+
+    name: str
+    type: Type
+    cells: bool = False
+    own: Type | None = None  # its type when none is declared or stored, if not `type`
+    unnamed: bool = False  # the header's cell was empty: the column is dropped if its values are too
+
+
+@dataclass(frozen=True)
+class Source:
+    """`relation` holds the columns under the names that `slot` gives, and those of `extras`."""
+
+    relation: str
+    columns: Sequence[Arrived]
+    rows: int | None  # None: the relation parses a file, and is worth reading only once
+    extras: tuple[str, ...] = (ROW,)
+    arrow: Any = None  # the rows as a pyarrow table, in place of `relation`
+    infers: str = "nothing"  # what undeclared text may turn out to be: "nothing", "times" or "anything"
+    typed_cells: bool = False  # each value has a type of its own, as in JSON
+    semicolons: bool = False
+    name: str = ""  # of the file
+    unit: str = "row"  # what LINE, or else ROW, counts
+    above: int = 0  # lines above the first row
+    keeps_empty_rows: bool = True
+    counts_lines: Callable[[int], bool] = lambda rows: True  # whether each of so many rows was one line
+    parts: Sequence[Source] = field(default=())
+
+
+def slot(index: int) -> str:
+    return f"_dq_raw_{index}"
+
+
+def fold(name: str) -> str:
+    """A column's name as it is matched."""
+    return name.strip().lower()
+
+
+def is_pandas_index(name: str) -> bool:
+    """Whether this is the column in which Arrow and Parquet keep a frame's unnamed index."""
+    return name.startswith("__index_level_") and name.endswith("__")
+
+
+def limit_columns(count: int, what: str) -> None:
+    if count > MAX_COLUMNS:
+        raise Unreadable(f"{what} has {count:,} columns, and the limit is {MAX_COLUMNS:,}. Send fewer, or nest them.")
+
+
+def stack(parts: Sequence[Source], key: Callable[[str], str]) -> Source:
+    """One source with the rows of all, and columns matched by the `key` of their names."""
+    places = [
+        dict(zip(_numbered(key(c.name) for c in part.columns), range(MAX_COLUMNS), strict=False)) for part in parts
+    ]
+    keys = list(dict.fromkeys(name for place in places for name in place))
+    limit_columns(len(keys), "The batch")
+    pairs = list(zip(parts, places, strict=True))
+    columns = [_common([part.columns[place[name]] for part, place in pairs if name in place]) for name in keys]
+    counted = all(part.rows is not None for part in parts)
+    extras = [name for name in (LINE, MALFORMED) if any(name in part.extras for part in parts)]
+    selects, before = [], 0
+    for number, (part, place) in enumerate(pairs, 1):
+        values = [f"{number} as {FILE}", *([f"{ROW} + {before} as {ROW}"] if counted else [])]
+        values += [name if name in part.extras else f"null as {name}" for name in extras]
+        for index, (name, column) in enumerate(zip(keys, columns, strict=True)):
+            absent = name not in place or part.columns[place[name]].type == NULL
+            value = "null" if absent else slot(place[name])
+            if not absent and column.cells and not part.columns[place[name]].cells:
+                value = f"to_json({value})"
+            values.append(f"{value if column.type == NULL else f'cast({value} as {column.type.sql})'} as {slot(index)}")
+        selects.append(f"(select {', '.join(values)} from {part.relation})")
+        before += part.rows or 0
+    while len(selects) > 1:  # a balanced tree: DuckDB limits the depth of a query
+        selects = ["(" + " union all ".join(selects[at : at + 8]) + ")" for at in range(0, len(selects), 8)]
+    return Source(
+        selects[0],
+        columns,
+        before if counted else None,
+        (FILE, *([ROW] if counted else []), *extras),
+        infers=max((part.infers for part in parts), key=("nothing", "times", "anything").index),
+        typed_cells=any(part.typed_cells for part in parts) or any(column.cells for column in columns),
+        semicolons=any(part.semicolons for part in parts),
+        parts=parts,
+    )
+
+
+def place(source: Source, counts: Sequence[int]) -> str:
+    """SQL for where a row came from, given the number of rows of each file."""
+    if not (source.name or source.parts):
+        return f"'row ' || {ROW}"
+    labels, shifts, before = [], [], 0
+    for part, rows in zip(source.parts or [source], counts, strict=True):
+        exact = part.counts_lines(rows)
+        labels.append(sql.literal(f"{part.name} {part.unit if exact else 'row'} "))
+        shifts.append(str((part.above if exact else 0) - before))
+        before += rows
+    label, shift = (f"[{', '.join(items)}][{FILE}]" if source.parts else items[0] for items in (labels, shifts))
+    number = f"{ROW} + {shift}"
+    return f"({label} || " + (f"coalesce({LINE}, {number}))" if LINE in source.extras else f"({number}))")
+
+
+def _numbered(names: Iterable[str]) -> Iterable[tuple[str, int]]:
+    """Repeats stay apart, so that they are reported as names that collide."""
+    seen: Counter[str] = Counter()
+    for name in names:
+        seen[name] += 1
+        yield name, seen[name]
+
+
+def _common(columns: list[Arrived]) -> Arrived:
+    """The column that holds the values of all these unchanged."""
+    name, unnamed = columns[0].name, all(column.unnamed for column in columns)
+    filled = [column for column in columns if column.type != NULL] or columns
+    types = {column.type for column in filled}
+    if len({(column.type, column.cells) for column in filled}) == 1:
+        return Arrived(name, filled[0].type, filled[0].cells, filled[0].own, unnamed)
+    if {each.sql for each in types} <= {"TINYINT", "SMALLINT", "INTEGER", "BIGINT"}:
+        return Arrived(name, BIGINT, unnamed=unnamed)
+    scale = max(each.scale for each in types)
+    if all(each.kind == "decimal" and each.precision - each.scale + scale <= 38 for each in types):
+        return Arrived(name, named(f"DECIMAL(38,{scale})"), unnamed=unnamed)
+    return Arrived(name, JSON, cells=True, unnamed=unnamed)

@@ -1,0 +1,93 @@
+"""What kind of data this is, and the reader that it gets."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import duckdb
+
+from python_gate.batch import Batch
+from python_gate.contract import Contract
+from python_gate.errors import ContractError
+from python_gate.inputs import matching
+from python_gate.inputs.delimited import Irregular
+from python_gate.inputs.files import Files
+from python_gate.inputs.source import Source, Unreadable, fold
+from python_gate.inputs.typer import Typer
+
+
+class Staged:
+    """Data that can be typed, more than once. Close it when its batches are no longer needed."""
+
+    def __init__(
+        self, data: Source | Files | Unreadable, contract: Contract, con: duckdb.DuckDBPyConnection, replay: bool
+    ):
+        self._data, self._contract, self._con, self._replay = data, contract, con, replay
+
+    def typed(self, stored: Mapping[str, str], remembered: Mapping[str, str]) -> Batch:
+        """`stored` has the types of the table's columns, and `remembered` the spellings of earlier batches."""
+
+        def batch(source: Source) -> Batch:
+            return Typer(source, self._contract, self._con, self._replay).batch(stored, remembered)
+
+        data = self._data
+        if not isinstance(data, Files):
+            return batch(data) if isinstance(data, Source) else Batch(None, faults=(data.fault,))
+        wanted = {*matching.declared_columns(self._contract), *map(fold, stored)}
+        try:
+            with suppress(Irregular, duckdb.InvalidInputException):
+                return replace(batch(data.read(wanted, careful=False)), changed=data.changed)
+            return replace(batch(data.read(wanted, careful=True)), changed=data.changed)
+        except Unreadable as error:
+            return Batch(None, faults=(error.fault,))
+
+    def close(self) -> None:
+        if isinstance(self._data, Files):
+            self._data.close()
+
+
+def stage(data: object, contract: Contract, con: duckdb.DuckDBPyConnection, *, replay: bool = False) -> Staged:
+    """Takes hold of the data. `con` must be in UTC, outside a transaction, and preserve the order of insertion.
+
+    With `replay`, the data are raw values from the quarantine, and are read in the remembered spellings only.
+    """
+    for column in contract.columns:
+        matching.declared_type(column, con)
+    try:
+        return Staged(_read(data, contract, con, replay), contract, con, replay)
+    except Unreadable as error:
+        return Staged(error, contract, con, replay)
+
+
+def _read(data: Any, contract: Contract, con: duckdb.DuckDBPyConnection, replay: bool) -> Source | Files:
+    if isinstance(data, str | os.PathLike):
+        return Files([data], contract, con)
+    pandas = sys.modules.get("pandas")
+    is_frame = pandas and isinstance(data, pandas.DataFrame)
+    is_column = type(data).__name__ in ("Series", "ChunkedArray")
+    if is_frame or (hasattr(data, "__arrow_c_stream__") and not is_column):
+        from python_gate.inputs import frames
+
+        return frames.from_pandas(data, con) if is_frame else frames.from_stream(data, con)
+    if is_column or not isinstance(data, Iterable) or isinstance(data, Mapping | bytes | bytearray | io.IOBase):
+        raise ContractError(
+            f"The gate can't read data of type {type(data).__name__}. Give a pandas frame, an object with an Arrow "
+            "stream, an iterable of dicts, a path or a list of paths."
+        )
+    items = iter(data)
+    first = [item for _, item in zip(range(1), items, strict=False)]
+    if first and isinstance(first[0], str | os.PathLike):
+        paths = [*first, *items]
+        if not all(isinstance(path, str | os.PathLike) for path in paths):
+            raise ContractError("The data mixes paths with other things. Give only paths, or only dicts.")
+        return Files(paths, contract, con)
+    from python_gate.inputs import records
+
+    return records.from_records(chain(first, items), con, decimals=not replay)

@@ -1,0 +1,94 @@
+"""Which spelling a column of text is written in. Only the text's shape counts, never whether it would fit the type."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+from duckdb import DuckDBPyConnection
+
+from python_gate.inputs import spellings
+from python_gate.inputs.kinds import Type
+from python_gate.inputs.spellings import CLOCK_12, COMMA_MARK, DOT_MARK, NUMBERS, PLAIN, matches
+
+STRAYS = 10  # a spelling holds "throughout" if it has over this many values for each one written another way
+
+
+@dataclass(frozen=True)
+class Finding:
+    spelling: str = PLAIN
+    shown: bool = False  # the data itself showed it, so it is worth remembering
+    doubt: str | None = None  # two readings fit: which setting decides
+    doubtful: str = "true"  # SQL for the values of `text` that have two readings
+
+
+def numbers(con: DuckDBPyConnection, texts: str, remembered: str | None, wary: bool) -> Finding:
+    """`texts` is a relation with the column `text`. When `wary`, 1.500 may be fifteen hundred."""
+    dot, comma, plain = (matches("text", NUMBERS[each]) for each in (DOT_MARK, COMMA_MARK, PLAIN))
+    either = matches("text", r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+    shape = f"""case
+        when {either} then if(contains(text, '.'), '1.500', '1,500')
+        when {plain} then if(contains(text, '.'), '1.5', '15') || if(regexp_matches(text, '^.?\\d{{4}}'), ' long', '')
+        when {dot} then if({comma}, '1 500', '1,500.5')
+        when {comma} then if(contains(text, '.'), '1.500,5', '1,5') end"""
+    n = Counter(dict(con.execute(f"select {shape}, count(*) from {texts} group by 1").fetchall()))
+    dots, commas = n["1.5"] + n["1.5 long"] + n["1,500.5"], n["1,5"] + n["1.500,5"]
+    grouped, ungrouped = n["1,500.5"] + n["1,500"] + n["1 500"], n["1.5 long"] + n["15 long"]
+    doubt = Finding(doubt='`decimal_mark: "."` or `decimal_mark: ","`', doubtful=either)
+    if commas > STRAYS * dots:
+        if remembered == COMMA_MARK or (commas * STRAYS >= n["1.500"] and (wary or n["1.500,5"] or not n["1.500"])):
+            return Finding(COMMA_MARK, True)
+        return doubt if wary or commas * STRAYS >= n["1.500"] else Finding()
+    if dots:
+        if n["1.500"] and (commas > dots or (remembered == COMMA_MARK and dots * STRAYS < n["1.500"])):
+            return doubt
+        if grouped and dots > STRAYS * commas and (grouped >= ungrouped or remembered == DOT_MARK):
+            return Finding(DOT_MARK, True)
+        return Finding(PLAIN, dots > commas)
+    if remembered in NUMBERS:
+        return Finding(COMMA_MARK if remembered == COMMA_MARK else DOT_MARK if grouped else PLAIN)
+    if grouped and grouped * STRAYS < ungrouped:
+        return Finding()
+    if n["1,500"] or (n["1.500"] and (wary or grouped)):
+        return doubt
+    return Finding(DOT_MARK) if grouped else Finding(PLAIN, bool(n["1.500"]))
+
+
+def times(con: DuckDBPyConnection, texts: str, samples: list[str], target: Type, remembered: str | None) -> Finding:
+    """`samples` are values that the plain spelling could not read."""
+    likely = Counter(tuple(spellings.candidates(text)) for text in samples)
+    shapes = [each for each, _ in likely.most_common() if each and (each == (CLOCK_12,)) == (target.kind == "time")]
+    if not shapes:
+        return Finding()
+    first, second = shapes[0][0], shapes[0][-1]  # the day first and the month first, if the shape allows both
+    a, b = (spellings.parse_time("text", spellings.formats(each)) for each in (first, second))
+    iso = matches("text", spellings.clock(9) if target.kind == "time" else spellings.iso(9))
+    plain, read, only_a, only_b, differ = con.execute(f"""
+        select {", ".join(f"coalesce(sum(n) filter ({each}), 0)" for each in _COUNTS)}
+        from (select n, {iso} as iso, {a} as a, {b} as b from (select text, count(*) as n from {texts} group by 1))
+    """).fetchall()[0]
+    if read <= STRAYS * plain:
+        return Finding(PLAIN, plain > read)
+    choices = " or ".join(f'`format: "{each}"`' for each in shapes[0])
+    doubt = Finding(doubt=choices + (", followed by the time's" if ":" in samples[0] and first != CLOCK_12 else ""))
+    if "%y" in first:  # the century is anyone's guess
+        return doubt
+    if first == second:
+        return Finding(first, True)
+    known = {"%d": first, "%m": second}.get((remembered or "")[:2]) if "%m" in (remembered or "") else None
+    for spelling, own, other in ((first, only_a, only_b), (second, only_b, only_a)):
+        if own > STRAYS * other:
+            # One mistyped date must not turn a whole column round.
+            return doubt if known not in (None, spelling) and own * STRAYS < differ else Finding(spelling, True)
+    if known or not (differ or only_a):
+        return Finding(known or first)
+    return doubt if differ or only_a == only_b else Finding(first if only_a > only_b else second)
+
+
+_COUNTS = (
+    "iso and a is null and b is null",
+    "not iso and coalesce(a, b) is not null",
+    "a is not null and b is null",
+    "b is not null and a is null",
+    "a != b",
+)

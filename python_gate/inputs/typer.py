@@ -1,0 +1,249 @@
+"""A source becomes a `Batch`: each column is read the likeliest way, and again if its values say otherwise."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from duckdb import DuckDBPyConnection
+
+from python_gate.batch import ROW, Batch, Fault, Field
+from python_gate.contract import Column, Contract
+from python_gate.inputs import inference, kinds, layout, matching, survey
+from python_gate.inputs.fit import DOT, FILLED, MISFIT, THREE_DECIMALS, Reading
+from python_gate.inputs.kinds import JSON, TEXT, Type
+from python_gate.inputs.source import Source, fold, place, slot
+from python_gate.inputs.spellings import COMMA_MARK, DOT_MARK, JSON_TEXT, NUMBERS, PLAIN, matches
+
+_SAMPLE = 200
+
+
+@dataclass
+class _Column:
+    match: matching.Match
+    settings: Column
+    reading: Reading
+    remembered: str | None
+    guessed: bool  # nothing says its type, so a value that doesn't fit means that the guess was wrong
+    fixed: bool  # its spelling is not in question
+    finding: survey.Finding | None = None
+    samples: list[str] = field(default_factory=list)
+    tried: set[Type] = field(default_factory=set)
+
+    @property
+    def index(self) -> int:
+        return self.match.index
+
+
+class Typer:
+    def __init__(self, source: Source, contract: Contract, con: DuckDBPyConnection, replay: bool) -> None:
+        self.source, self.contract, self.con, self.replay = source, contract, con, replay
+        self.rows = layout.Layout(con, source)
+
+    def batch(self, stored: Mapping[str, str], remembered: Mapping[str, str]) -> Batch:
+        found, faults = matching.match(self.source, self.contract, stored, self.con)
+        known = {fold(name): spelling for name, spelling in remembered.items()}
+        columns = [self._column(match, known.get(fold(match.name))) for match in found]
+        self._sample([column for column in columns if column.guessed], f"(from {{}} limit {_SAMPLE})")
+        self.rows.convert({column.index: column.reading for column in columns})
+        where = place(self.source, self.rows.counts)
+        unseen = [column for column in columns if column.guessed and not column.samples]
+        again = sum(self.rows.counts) > _SAMPLE and self._sample(unseen, "{}")
+        while again or self._revise(columns):
+            self.rows.convert({column.index: column.reading for column in columns})
+            again = False
+        columns = [column for column in columns if not column.match.arrived.unnamed or self._filled(column)]
+        faults += [self._doubt(column, where) for column in columns if column.finding and column.finding.doubt]
+        extra = [column.match.name for column in columns if column.match.extra]
+        faults += matching.extra_columns(extra, self.contract, bool(stored))
+        return self._publish(columns, faults, where)
+
+    def _column(self, match: matching.Match, remembered: str | None) -> _Column:
+        arrived, settings = match.arrived, match.column or Column(match.name)
+        ignored = match.extra and self.contract.settings.extra_columns == "ignore"
+        target = match.declared or match.stored
+        textual = arrived.cells or arrived.type == TEXT
+        guessed = not target and textual and not ignored and (arrived.cells or self.source.infers != "nothing")
+        if not target and settings.format and (textual or arrived.type.kind == "integer"):
+            target, guessed = _type_of(settings), False
+        elif not target and settings.decimal_mark and textual:
+            target, guessed = kinds.DOUBLE, False
+        target = target or arrived.own or _own(arrived.type)
+        spelling = {".": DOT_MARK, ",": COMMA_MARK}.get(settings.decimal_mark or "") if target.number else None
+        if self.replay and remembered and not spelling:
+            suits = (
+                target.number
+                if remembered in NUMBERS
+                else target.kind == "json"
+                if remembered == JSON_TEXT
+                else target.temporal
+            )
+            spelling = remembered if suits else None
+        reading = Reading(
+            arrived.type,
+            target,
+            arrived.cells,
+            match.stored if match.stored and match.stored.sql != target.sql else None,
+            spelling or PLAIN,
+            settings.format if target.temporal else None,
+            settings.timezone if settings.timezone != "UTC" else None,
+            self.contract.settings.null_values,
+            bool(match.declared),
+            self.source.typed_cells,
+        )
+        fixed = bool(spelling or reading.format or (self.replay and not guessed))
+        return _Column(match, settings, reading, remembered, guessed, fixed)
+
+    def _sample(self, columns: list[_Column], rows: str) -> bool:
+        """Guesses the type of these columns from their first values, and says whether any is more than text."""
+        if columns:
+            relation = rows.format(self.rows.raw)
+            texts = [f"cast({slot(column.index)} as varchar)" for column in columns]
+            firsts = ", ".join(f"list({text})" if "limit" in rows else f"max({text}, 20)" for text in texts)
+            for column, values in zip(
+                columns, self.con.execute(f"select {firsts} from {relation}").fetchall()[0], strict=True
+            ):
+                column.samples = [value for value in values or () if value is not None]
+                self._guess(column)
+                if not inference.has_values(column.samples, column.reading.nulls):
+                    column.samples = []
+        return any(column.reading.target != TEXT for column in columns)
+
+    def _guess(self, column: _Column) -> None:
+        reading = column.reading
+        types = inference.proposals(
+            column.samples, reading.cells, self.source.infers, reading.nulls, bool(reading.zone)
+        )
+        target = next(each for each in types if each not in column.tried or each == TEXT)
+        column.reading, column.finding = replace(reading, target=target, spelling=PLAIN), None
+
+    def _revise(self, columns: list[_Column]) -> bool:
+        """Learns from what didn't fit, and says whether any column must be read again."""
+        before = [column.reading for column in columns]
+        # What didn't fit comes first: decimal commas in one column cast doubt on 1.500 in the others.
+        for column in sorted(columns, key=lambda column: not self._seen(column, MISFIT)):
+            reading = column.reading
+            if reading.textual and not column.fixed and not column.finding:
+                column.finding = self._survey(column, any(each.reading.spelling == COMMA_MARK for each in columns))
+                column.reading = replace(reading, spelling=column.finding.spelling if column.finding else PLAIN)
+            if not column.guessed or column.reading != reading:
+                continue
+            if column.finding and column.finding.doubt:
+                column.reading = replace(reading, target=TEXT)
+            elif self._seen(column, MISFIT):
+                column.tried.add(reading.target)
+                column.samples += self._values(f"cast({slot(column.index)} as varchar)", layout.misfit(column.index))
+                self._guess(column)
+            elif reading.cells and reading.target == TEXT and JSON not in column.tried:
+                column.tried.add(JSON)
+                if self._values("'nested'", f"regexp_matches(cast({slot(column.index)} as varchar), '^[\\[{{]')"):
+                    column.reading = replace(reading, target=JSON)
+        return before != [column.reading for column in columns]
+
+    def _survey(self, column: _Column, commas: bool) -> survey.Finding | None:
+        target, text = column.reading.target, _text(column)
+        texts = f"(select {text} as text from {self.rows.typed})" if self._seen(column, MISFIT | THREE_DECIMALS) else ""
+        misfit = layout.misfit(column.index)
+        if target.number:
+            wary = target.kind == "integer" or self.source.semicolons or commas or column.remembered == COMMA_MARK
+            other = (
+                matches(text, f"{NUMBERS[DOT_MARK]}|{NUMBERS[COMMA_MARK]}")
+                + f" and not {matches(text, NUMBERS[PLAIN])}"
+            )
+            if (wary and self._seen(column, THREE_DECIMALS)) or (
+                self._seen(column, MISFIT) and self._values(text, f"{misfit} and {other}")
+            ):
+                return survey.numbers(self.con, texts, column.remembered, wary)
+        elif target.temporal and self._seen(column, MISFIT):
+            samples = self._values(text, f"{misfit} and regexp_matches({text}, '\\d')")
+            return survey.times(self.con, texts, samples, target, column.remembered)
+        return None
+
+    def _seen(self, column: _Column, bits: int) -> bool:
+        return bool(self.rows.seen.get(column.index, 0) & bits)
+
+    def _values(self, value: str, condition: str) -> list[str]:
+        query = f"select {value} from {self.rows.typed} where {condition} order by {ROW} limit {_SAMPLE}"
+        return [row[0] for row in self.con.execute(query).fetchall()]
+
+    def _filled(self, column: _Column) -> bool:
+        return bool(self._values("1", f"trim(cast({slot(column.index)} as varchar)) != ''"))
+
+    def _doubt(self, column: _Column, where: str) -> Fault:
+        assert column.finding
+        name, examples = column.match.name, []
+        if not column.settings.sensitive:
+            texts = f"(select {_text(column)} as text, {where} as place, {ROW} from {self.rows.typed})"
+            query = (
+                f"select text, place from {texts} where text != '' and {column.finding.doubtful} order by {ROW} limit 3"
+            )
+            examples = [f"{text[:60]!r} ({at})" for text, at in self.con.execute(query).fetchall()]
+        # A column that nobody declared can land as text, which bends nothing.
+        blocks = not (column.guessed and column.match.extra)
+        found = f"{name} can be read in more than one way{'' if blocks else ', and stays text'}. "
+        found += f"Set {column.finding.doubt} in its meta.dq" + (
+            ", or `data_type: varchar`." if column.guessed else "."
+        )
+        return Fault("type", "values with one reading", found, (name,), tuple(examples), blocks)
+
+    def _publish(self, columns: list[_Column], faults: list[Fault], where: str) -> Batch:
+        fields, sources, misfits, spellings = [], {}, {}, {}
+        for column in columns:
+            name, index, reading = column.match.name, column.index, column.reading
+            raw = name if reading.idle else slot(index)
+            sources |= {raw: slot(index), name: slot(index) if reading.idle else layout.value(index)}
+            doubted = bool(column.finding and column.finding.doubt)
+            misfit = f"_dq_misfit_{index}" if self._seen(column, MISFIT) else None
+            misfits |= {misfit: index} if misfit else {}
+            lands = not (column.match.extra and self.contract.settings.extra_columns == "ignore")
+            fields.append(Field(name, reading.target.sql, raw, misfit, _expects(reading), lands))
+            if not doubted and (spelling := self._spelling(column)):
+                spellings[name] = spelling
+        relation, arrow = self.rows.publish(sources, misfits)
+        rows = sum(self.rows.counts) - self.rows.empty
+        return Batch(relation, rows, tuple(fields), tuple(faults), self.rows.malformed, spellings, where, arrow=arrow)
+
+    def _spelling(self, column: _Column) -> str | None:
+        """What the history should remember, and a replay of this batch's rows go by."""
+        reading, finding = column.reading, column.finding
+        if not reading.textual or column.fixed or not self._seen(column, FILLED):
+            return None
+        if reading.target.kind == "json":
+            return None if reading.typed_cells else JSON_TEXT
+        if finding:
+            return finding.spelling if finding.shown or (column.remembered and finding.spelling != PLAIN) else None
+        return PLAIN if reading.target.temporal or (reading.target.number and self._seen(column, DOT)) else None
+
+
+def _own(found: Type) -> Type:
+    """The type in which values of this one land when nothing else is asked for."""
+    return {"null": TEXT, "enum": TEXT, "nested": JSON}.get(found.kind, found)
+
+
+def _type_of(column: Column) -> Type:
+    """The type that a `format` implies."""
+    format_ = column.format or ""
+    if not any(part in format_ for part in ("%H", "%I", "%-H", "%-I", "%T", "%X", "%c")):
+        return kinds.named("DATE")
+    if "%y" not in format_.lower() and "%c" not in format_:
+        return kinds.named("TIME")
+    return kinds.TIMESTAMPTZ if column.timezone or "%z" in format_.lower() else kinds.TIMESTAMP
+
+
+def _text(column: _Column) -> str:
+    """SQL for the values that arrived as text."""
+    raw = slot(column.index)
+    return (
+        f"trim(case when starts_with(cast({raw} as varchar), '\"') then {raw} ->> '$' end)"
+        if column.reading.cells
+        else f"trim({raw})"
+    )
+
+
+def _expects(reading: Reading) -> str:
+    words = reading.target.words
+    written = reading.format or (reading.spelling if reading.spelling not in (PLAIN, JSON_TEXT) else None)
+    words += f" written as {written}" if written else ""
+    words += f" that occurs once in {reading.zone}" if reading.zone and reading.target.kind == "timestamp" else ""
+    words += " without leading zeros" if reading.target.number and reading.textual and not reading.declared else ""
+    return words + (f" that also fits the table's column, {reading.stored.words}" if reading.stored else "")
