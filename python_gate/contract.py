@@ -57,6 +57,7 @@ class Rule:
     fails: str | None = None
     key: tuple[str, ...] = ()
     child: str | None = None
+    parent: str | None = None
     parents: str | None = None
     among: str | None = None
     per: tuple[str, ...] = ()
@@ -80,6 +81,7 @@ class Test:
     columns: tuple[str, ...] = ()
     rule: Rule | None = None
     skip: str | None = None  # why it can't run on a batch
+    fault: str | None = None  # what is wrong with it
     severity: str = "error"
     warn_if: str = "!= 0"
     error_if: str = "!= 0"

@@ -11,6 +11,15 @@ BLOCKING = ("fail", "error")
 
 
 @dataclass(frozen=True)
+class Verdict:
+    """What real dbt said of a test."""
+
+    status: str
+    failures: int
+    message: str | None
+
+
+@dataclass(frozen=True)
 class Check:
     """One check's outcome. Values of the data are in `examples`, `sample` and `message`, and nowhere else."""
 
@@ -73,6 +82,10 @@ class Result:
         return {**counts, "checks": [check.to_dict() for check in self.checks]}
 
     @property
+    def lands(self) -> bool:
+        return self.status not in ("blocked", "already_loaded")
+
+    @property
     def next_step(self) -> str | None:
         table = shlex.quote(self.table)
         if self.status == "blocked" and self.command == "test":
@@ -87,7 +100,9 @@ class Result:
     def __str__(self) -> str:
         notable = [check for check in self.checks if check.status != "pass"]
         passed = len(self.checks) - len(notable)
-        lines = [f"{self.status.upper().replace('_', ' ')} {self.table}: {passed} of {len(self.checks)} checks passed"]
+        failed = self.status == "blocked" and self.command == "test"  # the rows are in the table already
+        verdict = "FAILED" if failed else self.status.upper().replace("_", " ")
+        lines = [f"{verdict} {self.table}: {passed} of {len(self.checks)} checks passed"]
         lines += [self._state()] if self.command != "test" else []
         lines += map(str, notable)
         owners = dict.fromkeys(check.owner for check in notable if check.owner and check.status != "skipped")

@@ -5,7 +5,7 @@
   A row rule names bad rows, by any of:
     fails           a predicate, which may use a window
     key             expressions whose combination may not repeat
-    child, parents  an expression, and a query of one column, `dq_parent`, that must hold its value
+    child, parents  an expression, and a query of one column, `dq_parent`, that must hold its value; `parent` is that column
   and may add:
     among           a predicate: only these rows are judged
     per, select     one failure is a distinct value of `per`, shown as `select`; without them, a row

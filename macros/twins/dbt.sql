@@ -33,6 +33,7 @@
   {{ return({
     'expects': 'each ' ~ column_name ~ ' to be a ' ~ field ~ ' in ' ~ to | replace('"', ''),
     'child': column_name,
+    'parent': field,
     'parents': 'select ' ~ field ~ ' as dq_parent from ' ~ to,
     'among': column_name ~ ' is not null',
     'select': column_name ~ ' as from_field',

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import datetime as dt
 import json
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -51,6 +53,14 @@ def command(
         parser.add_argument("--target", "-t", help="the profile's target")
     if as_json:
         parser.add_argument("--json", action="store_true", help="print one JSON document and nothing else")
+
+
+def age(text: str) -> dt.timedelta:
+    """An option's value such as 30d."""
+    found = re.fullmatch(r"(\d{1,4}) ?([mhdw]?)", text)
+    if not found:
+        raise argparse.ArgumentTypeError(f"{text!r} is not an age; write one such as 30d, 12h or 4w")
+    return dt.timedelta(minutes=int(found[1]) * {"m": 1, "h": 60, "d": 1440, "w": 10080}[found[2] or "d"])
 
 
 def open_gate(args: argparse.Namespace) -> Gate:

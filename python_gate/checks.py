@@ -1,0 +1,202 @@
+"""Plain functions, for a script with no dbt project. Each builds a contract and calls the engine."""
+
+from __future__ import annotations
+
+import datetime as dt
+import logging
+import numbers
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from python_gate import sql
+from python_gate.contract import Column, Contract, Project, Settings, Target, Test
+from python_gate.engine import decision
+from python_gate.engine.dtypes import dtype_faults
+from python_gate.errors import ContractError, DataQualityError
+from python_gate.gate.passage import Passage, new_call
+from python_gate.outputs.announce import notify as notify
+from python_gate.project import lines, macros, settings
+from python_gate.result import Check, Result
+from python_gate.store.warehouse import no_warehouse, warehouse
+
+log = logging.getLogger("dq")
+
+
+@dataclass(frozen=True)
+class CheckConfig:
+    table: str
+    key: str | Sequence[str]
+    required: Sequence[str]
+    min_rows: int
+    max_rows: int | None = None
+    amount_col: str | None = "amount"
+    ts_col: str | None = "updated_at"
+    max_lag: dt.timedelta = dt.timedelta(hours=26)
+    row_failures: str = "fail"
+    quarantine_uri: str | None = None
+
+    @classmethod
+    def from_yaml(cls, path: str | Path) -> CheckConfig:
+        try:
+            given, top = yaml.safe_load(Path(path).read_bytes()), lines.read(Path(path), str(path))
+        except (OSError, yaml.YAMLError) as error:
+            raise ContractError(f"Can't read {path}: {error}") from None
+        values = settings.checked(given, settings.PLAIN, lambda name: str(top[name]), "the file")
+        if missing := [name for name in ("table", "key") if name not in values]:
+            raise ContractError(f"{path} has no `{missing[0]}`. Add it.")
+        values.pop("batch_failures", None)
+        lag = {"max_lag": dt.timedelta(hours=values.pop("max_lag_hours"))} if "max_lag_hours" in values else {}
+        lists = {name: list(values.get(name, ())) for name in ("key", "required")}
+        return cls(**{"min_rows": 1, **values, **lists, **lag})
+
+
+def run_checks(df: pd.DataFrame, cfg: CheckConfig) -> Result:
+    """Check the key, the required columns, the volume, the amounts and freshness, and report every failure at once."""
+    return _judge(_contract(df, cfg, "warehouse"), df)
+
+
+def guarded_load(df: pd.DataFrame, cfg: CheckConfig, database: str | Path | None = None) -> Result:
+    """Check the frame, then merge it on its key into `cfg.table`. The file is DQ_DATABASE or warehouse.duckdb by default."""
+    if not isinstance(database, str | os.PathLike | None) or str(database).startswith(":memory:"):
+        raise ContractError("`database` must be the path of a DuckDB file. Give the path, not a connection.")
+    path = Path(database or os.environ.get("DQ_DATABASE") or "warehouse.duckdb").expanduser().resolve()
+    target = Target(path=path, database=path.name.split(".")[0] or "warehouse")
+    try:
+        return Passage(_project(target), _contract(df, cfg, target.database), warehouse(target), new_call("load")).run(
+            df
+        )
+    except DataQualityError as error:  # the alert has gone out; as in it, no value of the data is logged
+        failed = [
+            f"{check.name}: {check.summary}" for check in error.result.checks if check.status in ("fail", "error")
+        ]
+        log.error("%s was blocked. %s", cfg.table, ". ".join(failed))
+        raise
+
+
+def assert_schema(df: pd.DataFrame, dtypes: Mapping[str, Any]) -> Result:
+    """Logical types are compared: `string` accepts `str` and object text, and `int64` accepts `Int32`."""
+    contract = Contract("frame")
+    checks = [decision.fault(contract, fault) for fault in dtype_faults(df, dtypes)]
+    return _raised(_result(df, checks or [decision.own(contract, "schema", "pass", "the given dtypes")]))
+
+
+def check_null_rate(df: pd.DataFrame, column: str, threshold: float = 0.05, severity: str = "fail") -> Result:
+    return _one(df, _test("null_rate", column, severity, max_rate=threshold))
+
+
+def check_range(
+    df: pd.DataFrame, column: str, min_val: Any = None, max_val: Any = None, severity: str = "fail"
+) -> Result:
+    """The bounds are allowed values. Nulls pass."""
+    test = _test("accepted_range", column, severity, min_value=_bound(min_val), max_value=_bound(max_val))
+    return _one(df, test)
+
+
+def check_referential(
+    df: pd.DataFrame,
+    fk_column: str,
+    reference_df: pd.DataFrame | Callable[[], pd.DataFrame],
+    pk_column: str,
+    severity: str = "fail",
+) -> Result:
+    """A null foreign key passes. If `reference_df` is a function that raises, the check warns and goes on."""
+    test = _test("dbt_relationships", fk_column, severity, to="reference", field=sql.name(pk_column))
+    try:
+        reference = reference_df() if callable(reference_df) else reference_df
+    except Exception as error:  # its text may hold a connection string
+        found = f"the reference could not be had ({type(error).__name__})"
+        return _raised(_result(df, [Check(test.name, test.test, "skipped", [fk_column], found=found, warns=True)]))
+    if pk_column not in (*reference.columns, *reference.index.names):
+        raise ContractError(
+            f"The reference has no column {pk_column!r}. Name one of: {', '.join(map(str, reference))}."
+        )
+    return _one(df, test, {"reference": _narrowed(reference, [pk_column])})
+
+
+def check_row_count(df: pd.DataFrame, min_rows: int, max_rows: int | None = None, severity: str = "fail") -> Result:
+    return _one(
+        pd.DataFrame({"row": range(len(df))}), _test("row_count", None, severity, min_rows=min_rows, max_rows=max_rows)
+    )
+
+
+def _bound(value: Any) -> Any:
+    if isinstance(value, numbers.Real | Decimal):
+        return None if abs(value) == float("inf") else value.item() if hasattr(value, "item") else value
+    return None if value is None else sql.literal(str(value))
+
+
+def _test(rule: str, column: str | None, severity: str = "fail", **arguments: Any) -> Test:
+    if severity not in ("fail", "warn"):
+        raise ContractError(f"severity is {severity!r}. Use 'fail' or 'warn'.")
+    columns, kind = (column,) if column else (), rule.removeprefix("dbt_")
+    rendered = macros.rule(rule, arguments | ({"column_name": sql.name(column)} if column else {}))
+    name = ".".join([kind, *columns])
+    return Test(name, kind, name, columns, rendered, severity="warn" if severity == "warn" else "error")
+
+
+def _contract(df: pd.DataFrame, cfg: CheckConfig, database: str) -> Contract:
+    given = {name: getattr(cfg, name) for name in ("key", "min_rows", "max_rows", "row_failures", "quarantine_uri")}
+    chosen = settings.table_settings({**given, "load": "merge"}, lambda name: f"CheckConfig of {cfg.table}")
+    required = [cfg.required] if isinstance(cfg.required, str) else cfg.required
+    tests = [_test("dbt_not_null", column) for column in required]
+    present = {str(name).lower() for name in (*df.columns, *df.index.names)}
+    optional = [
+        _test("accepted_range", cfg.amount_col, min_value=0) if cfg.amount_col else None,
+        _test("freshness", cfg.ts_col, max_lag_hours=cfg.max_lag / dt.timedelta(hours=1)) if cfg.ts_col else None,
+    ]
+    for test in filter(None, optional):
+        tests.append(test if test.columns[0].lower() in present else replace(test, skip="the frame has no such column"))
+    schema, _, identifier = cfg.table.rpartition(".")
+    return Contract(
+        name=cfg.table,
+        relation=sql.name(database, schema or "main", identifier),
+        database=database,
+        schema=schema or "main",
+        identifier=identifier,
+        columns=tuple(Column(name) for name in dict.fromkeys([*chosen.key, *required])),
+        tests=tuple(tests),
+        settings=chosen,
+        key_tests=settings.key_tests(chosen, "", None),
+    )
+
+
+def _narrowed(df: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    """Other columns are no business of a check of one."""
+    return df[list(columns)] if set(columns) <= set(df.columns) else df
+
+
+def _one(df: pd.DataFrame, test: Test, beside: Mapping[str, pd.DataFrame] | None = None) -> Result:
+    columns, relation = tuple(map(Column, test.columns)), sql.name("warehouse", "main", "frame")
+    contract = Contract("frame", relation=relation, columns=columns, tests=(test,), settings=Settings(min_rows=0))
+    return _judge(contract, _narrowed(df, test.columns) if columns else df, beside)
+
+
+def _judge(contract: Contract, df: pd.DataFrame, beside: Mapping[str, pd.DataFrame] | None = None) -> Result:
+    nowhere = no_warehouse(os.getpid())
+    return _raised(Passage(_project(nowhere.target), contract, nowhere, new_call("check")).run(df, beside))
+
+
+def _project(target: Target) -> Project:
+    return Project("", Path.cwd(), Path.cwd(), target, {})
+
+
+def _result(df: pd.DataFrame, checks: list[Check]) -> Result:
+    status = decision.verdict(checks, 0, already_loaded=False)
+    return Result("frame", status, len(df), len(df) * (status != "blocked"), 0, checks, command="check")
+
+
+def _raised(result: Result) -> Result:
+    result = replace(result, in_project=False)
+    if result.status == "blocked":
+        raise DataQualityError(result)
+    for check in result.checks:
+        if check.status == "warn" or check.warns:
+            log.warning("%s: %s", check.name, check.summary)
+    return result

@@ -1,0 +1,1 @@
+"""Contract + Batch -> check results. Only this package judges data."""

@@ -1,0 +1,64 @@
+"""A rejection changes the table as it will be, and so can fail more rows. Follow that until nothing changes."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from python_gate.batch import ROW
+from python_gate.engine.marks import Marks, clashes, orphans
+from python_gate.engine.probe import Probe
+from python_gate.engine.scene import Scene, without
+
+_ROUNDS = 3  # after these, a chain of self-references is followed to its end at once
+
+
+def clashes_with_table(scene: Scene, marks: Marks, probe: Probe, rejected: str | None) -> str | None:
+    """A query of the landing rows whose key a stored row that stays has already."""
+    staying = (
+        scene.stored(scene.leaving(rejected)) if probe.rule.key and not scene.replaces_by(probe.rule.key) else None
+    )
+    return staying and clashes(probe, without(scene.tested, rejected), staying, marks.subject.alias)
+
+
+def settle(scene: Scene, marks: Marks, rejecting: Callable[[], Sequence[Probe]]) -> None:
+    table = scene.contract.relation
+    for number in itertools.count(1):
+        rejected, more = marks.numbers(rejecting()), False
+        if rejected is None:
+            return
+        for probe in marks.probes:
+            rule, landing = probe.rule, without(scene.tested, rejected)
+            # Under `replace`, a rejected row's stored version stays, and may hold a value that is unique.
+            queries = [clashes_with_table(scene, marks, probe, rejected)] if scene.mode != "append" else []
+            if table in probe.test.references and rule.parents:
+                queries += [
+                    orphans(probe, landing, rule.parents.replace(table, scene.will_be(rejected)), marks.subject.alias)
+                ]
+            elif table in probe.test.references and rule.fails:
+                queries += [marks.alone(probe, rule.fails.replace(table, scene.will_be(rejected)), landing)]
+            for query in filter(None, queries):
+                if marks.add(probe, f"select {ROW} from {without(f'({query})', marks.numbers([probe]))}"):
+                    more = True
+                    if number >= _ROUNDS and rule.parents and any(probe is other for other in rejecting()):
+                        probe.hits.append(_descendants(scene, probe, landing, marks.subject.alias))
+        if not more:
+            return
+        marks.scan()
+
+
+def _descendants(scene: Scene, probe: Probe, landing: str, alias: str) -> str:
+    """Every row below the newest orphans, through parents that no other row and no stored row can stand in for."""
+    rule, stored = probe.rule, scene.stored(scene.own_rows)
+    parents = f"select {rule.parent} as _dq_value, min({ROW}) as _dq_above from {landing} {alias} group by 1 having count(*) = 1"
+    if stored and scene.mode != "replace":
+        parents = f"select * from ({parents}) anti join (select {rule.parent} as _dq_value from {stored} {alias}) using (_dq_value)"
+    children = f"select {ROW}, {rule.child} as _dq_value from {probe.scope(landing, alias)} where {rule.among}\n"
+    below = defaultdict(list)
+    for parent, child in scene.db.rows(f"select _dq_above, {ROW} from ({children}) join ({parents}) using (_dq_value)"):
+        below[parent].append(child)
+    lost = [number for (number,) in scene.db.rows(f"select {ROW} from {probe.hits[-1]}")]
+    for number in lost:
+        lost.extend(below.pop(number, ()))
+    return scene.db.keep_numbers(lost)

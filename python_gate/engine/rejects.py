@@ -1,0 +1,49 @@
+"""The rows that are set aside, with their raw values and every reason."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from python_gate import sql
+from python_gate.batch import MALFORMED, ROW
+from python_gate.engine.marks import Marks
+from python_gate.engine.probe import Probe
+from python_gate.engine.scene import Scene, only
+
+
+def _reason(probe: Probe) -> str:
+    test = probe.test
+    if test.id.startswith("extra."):
+        return f"extra({test.name})"
+    return f"{test.test}({', '.join(test.columns) or probe.rule.expects})"
+
+
+def query(scene: Scene, marks: Marks, rejecting: Sequence[Probe]) -> str | None:
+    """In the shape of `Landing.rejected`."""
+    raw, owner, parts = scene.raw_values(), sql.literal(scene.contract.owner), []
+    if rejecting:
+        flags = [marks.flag(probe) for probe in rejecting]
+        pairs = list(zip(flags, rejecting, strict=True))
+        reasons = ", ".join(f"case when {flag} then {sql.literal(_reason(probe))} end" for flag, probe in pairs)
+        owners = " ".join(f"when {flag} then {sql.literal(probe.test.owner)}" for flag, probe in pairs)
+        parts.append(
+            (
+                raw,
+                "null",
+                f"concat_ws('; ', {reasons})",
+                f"case {owners} end",
+                "'open'",
+                f"{marks.bad} where {' or '.join(flags)}",
+            )
+        )
+    # When a batch lands again, its malformed lines are in the quarantine already.
+    if scene.batch.malformed and not scene.repeat:
+        parts.append(("null", MALFORMED, "'format'", owner, "'open'", f"{scene.arrived} where {MALFORMED} is not null"))
+    if scene.superseded and scene.superseded_count:
+        parts.append((raw, "null", "'superseded'", owner, "'superseded'", only(scene.arrived, scene.superseded)))
+    names = ("raw_values", "malformed_line", "reject_reason", "owner", "status")
+    selects = []
+    for *values, source in parts:
+        columns = ", ".join(f"{value} as {name}" for value, name in zip(values, names, strict=True))
+        selects.append(f"select {ROW} as number, {scene.batch.place} as place, {columns} from {source}")
+    return " union all ".join(selects) or None

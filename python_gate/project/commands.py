@@ -1,0 +1,80 @@
+"""Real dbt, for what only it can do: select tests, and run those that the gate doesn't know."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from python_gate.contract import Project, Test
+from python_gate.errors import ContractError
+from python_gate.result import Verdict
+
+_DBT = "dbt.cli.main"
+_STATUS = {"pass": "pass", "warn": "warn", "fail": "fail"}
+
+
+def run_dbt(program: list[str], options: list[str], folder: Path, work: Path) -> str:
+    """Run a module that takes dbt's options, with its artifacts in `work`, not the user's target folder."""
+    quiet = ["--no-send-anonymous-usage-stats", "--no-use-colors", "--log-level-file", "none"]
+    paths = ["--target-path", str(work / "target"), "--log-path", str(work)]
+    # With `-m`, Python would look in the project's folder first, and take a user's `random.py` for its own.
+    start = "import runpy, sys; del sys.path[0]; runpy.run_module(sys.argv.pop(1), run_name='__main__')"
+    command = [sys.executable, "-W", "ignore", "-c", start, *program, *options, *quiet, *paths]
+    environment = {**os.environ, "PYTHONIOENCODING": "utf-8"}
+    done = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, encoding="utf-8", stdin=subprocess.DEVNULL
+    )
+    return (done.stdout + done.stderr).strip()
+
+
+def selected(options: list[str], folder: Path, select: Sequence[str], exclude: Sequence[str]) -> frozenset[str]:
+    """The unique ids of the data tests that dbt's `--select` and `--exclude` pick."""
+    program = [_DBT, "ls", "--quiet", "--resource-type", "test", "--output", "json", "--output-keys", "unique_id"]
+    program += [*(["--select", *select] if select else []), *(["--exclude", *exclude] if exclude else [])]
+    with tempfile.TemporaryDirectory(prefix="dq-") as work:
+        output = run_dbt(program, options, folder, Path(work))
+    found = frozenset(json.loads(line)["unique_id"] for line in output.splitlines() if line.startswith('{"'))
+    if not found:
+        raise ContractError(
+            f"The selection picks no test. Try it with `dbt ls --resource-type test`.\n{output}".strip()
+        )
+    return found
+
+
+def verdicts(tests: Sequence[Test], options: list[str], folder: Path) -> dict[str, Verdict]:
+    """dbt's verdict on each test by unique id, from one `dbt test`. The gate records them, so `dq.record` doesn't."""
+    program = [_DBT, "test", "--quiet", "--write-json", "--no-fail-fast", "--indirect-selection", "empty"]
+    program += ["--vars", "{dq_record: false}", "--select", *(test.selector for test in tests)]
+    with tempfile.TemporaryDirectory(prefix="dq-") as work:
+        output = run_dbt(program, options, folder, Path(work))
+        report = Path(work, "target/run_results.json")
+        results = json.loads(report.read_bytes())["results"] if report.exists() else []
+    ran = {
+        result["unique_id"]: Verdict(_STATUS.get(result["status"], "error"), result["failures"] or 0, result["message"])
+        for result in results
+    }
+    return {
+        test.unique_id: ran.get(test.unique_id, Verdict("error", 0, output or "dbt did not run it")) for test in tests
+    }
+
+
+def verdicts_on_copy(tests: Sequence[Test], project: Project, copy: Path, attach: dict[str, str]) -> dict[str, Verdict]:
+    """As `verdicts`, with the scratch database `copy` standing in for the warehouse, and other files read-only."""
+    target = project.target
+    output = {
+        "type": "duckdb",
+        "path": str(copy),
+        "schema": target.schema,
+        "threads": 2,
+        "settings": {"TimeZone": "UTC"},
+        "attach": [{"path": path, "alias": f'"{alias}"', "read_only": True} for alias, path in attach.items()],
+    }
+    profile = {target.profile: {"target": target.name, "outputs": {target.name: output}}}
+    copy.with_name("profiles.yml").write_text(json.dumps(profile))
+    options = ["--project-dir", str(project.folder), "--profiles-dir", str(copy.parent), "--target", target.name]
+    return verdicts(tests, options, project.folder)

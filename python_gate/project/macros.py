@@ -1,0 +1,99 @@
+"""Call the package's macros without dbt, in the small part of dbt's context that they use."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+from python_gate import sql
+from python_gate.contract import CLOCK, MODEL, Rule
+from python_gate.errors import ContractError
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# The wheel carries a copy of the macros; a checkout has them at its root.
+FOLDER = _PACKAGE / "dbt_package/macros" if (_PACKAGE / "dbt_package").is_dir() else _PACKAGE.parent / "macros"
+_MACRO = re.compile(r"\{%-?\s*macro\s+(\w+)\(.*?\{%-?\s*endmacro\s*-?%\}", re.DOTALL)
+
+
+class _Return(Exception):
+    """Ends a macro with a value, as dbt's `return` does."""
+
+
+def _return(value: object) -> NoReturn:
+    raise _Return(value)
+
+
+def _refuse(message: str) -> NoReturn:
+    raise ContractError(message)
+
+
+@cache
+def _sources() -> dict[str, str]:
+    return {found[1]: found[0] for path in FOLDER.rglob("*.sql") for found in _MACRO.finditer(path.read_text("utf-8"))}
+
+
+class Macros:
+    """The namespace `dq`, for one dbt adapter. A macro is compiled when it is first used."""
+
+    def __init__(self, adapter: str) -> None:
+        import jinja2
+
+        def dispatch(name: str, package: str) -> Any:
+            return getattr(self, f"{adapter if f'{adapter}__{name}' in _sources() else 'default'}__{name}")
+
+        self.clock = lambda: CLOCK
+        self.quote = sql.name
+        self._jinja = jinja2.Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"])
+        self._jinja.globals |= {
+            "dq": self,
+            "return": _return,
+            "exceptions": SimpleNamespace(raise_compiler_error=_refuse),
+            "adapter": SimpleNamespace(dispatch=dispatch, quote=self.quote),
+            "modules": SimpleNamespace(re=re),
+            "local_md5": lambda text: hashlib.md5(text.encode(), usedforsecurity=False).hexdigest(),
+            "target": SimpleNamespace(type=adapter),
+        }
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name not in _sources():
+            raise AttributeError(name)
+        self.__dict__[name] = macro = partial(_run, getattr(self._jinja.from_string(_sources()[name]).module, name))
+        return macro
+
+
+def _run(macro: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return macro(*args, **kwargs)
+    except _Return as returned:
+        return returned.args[0]
+
+
+@cache
+def macros(adapter: str = "duckdb") -> Macros:
+    return Macros(adapter)
+
+
+def call(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(macros(), name)(*args, **kwargs)
+
+
+def has_rule(name: str) -> bool:
+    return f"rule_{name}" in _sources()
+
+
+def rule(name: str, arguments: dict[str, Any], adapter: str = "duckdb") -> Rule:
+    """Render the macro `rule_<name>`."""
+    import jinja2
+
+    try:
+        returned = getattr(macros(adapter), f"rule_{name}")(MODEL, **arguments)
+    except TypeError as error:
+        raise ContractError(re.sub(r"macro 'rule_\w+' takes no keyword", "the test takes no", f"{error}.")) from None
+    except jinja2.UndefinedError as error:
+        raise ContractError(f"{error}.") from None
+    return Rule(**{key: tuple(value) if isinstance(value, list) else value for key, value in returned.items()})

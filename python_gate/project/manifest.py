@@ -1,0 +1,226 @@
+"""dbt's manifest -> a Contract for each table."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from python_gate.contract import MODEL, Column, Contract, Test
+from python_gate.errors import ContractError
+from python_gate.project import lines, macros, settings
+from python_gate.project.arguments import Renderer
+
+_SOURCE = re.compile(r"source\('(.*)', '(.*)'\)")
+_HOURS = {"minute": 1 / 60, "hour": 1, "day": 24}
+_SINGULAR = "a singular test is SQL on the stored table, so it runs in `dbt test`, after the load"
+
+
+def _meta(*nodes: Any) -> dict[str, Any]:
+    """The `meta` of nodes, under `config` or not. Later ones win, key by key of `meta.dq` too."""
+    merged: dict[str, Any] = {}
+    for node in nodes:
+        parts = [node] if isinstance(node, dict) else [getattr(node, "meta", None), getattr(node.config, "meta", None)]
+        for meta in filter(None, parts):
+            old, new = merged.get("dq"), meta.get("dq")
+            merged |= meta | ({"dq": old | new} if isinstance(old, dict) and isinstance(new, dict) else {})
+    return merged
+
+
+def _owner(meta: dict[str, Any]) -> str | None:
+    owner = meta.get("owner")
+    owner = owner.get("name") or owner.get("email") if isinstance(owner, dict) else owner
+    return ", ".join(map(str, owner)) if isinstance(owner, list) else str(owner) if owner else None
+
+
+class Reader:
+    def __init__(self, config: Any, manifest: Any) -> None:
+        self.config, self.manifest, self.adapter = config, manifest, config.credentials.type
+        self.renderer, self.read = Renderer(config, manifest), cache(lines.read)
+        self.macro_packages: dict[str, set[str]] = defaultdict(set)
+        for macro in manifest.macros.values():
+            self.macro_packages[macro.name].add(macro.package_name)
+
+    def contracts(self) -> dict[str, Contract]:
+        sources = {(node.source_name, node.name): node.unique_id for node in self.manifest.sources.values()}
+        own, readers = defaultdict(list), defaultdict(list)
+        for node in self.manifest.nodes.values():
+            if node.resource_type != "test":
+                continue
+            if metadata := getattr(node, "test_metadata", None):
+                source = _SOURCE.search(metadata.kwargs.get("model", ""))
+                own[sources.get(source.groups()) if source else node.attached_node].append(node)
+            elif node.config.enabled:
+                first, *others = sorted(node.depends_on.nodes) or [None]
+                own[first].append(node)
+                for other in others:
+                    readers[other].append(node)
+        tables = [node for node in self.manifest.nodes.values() if node.resource_type in ("model", "seed", "snapshot")]
+        found = [self.contract(node, own[node.unique_id], readers[node.unique_id])
+                 for node in (*self.manifest.sources.values(), *tables)]  # fmt: skip
+        if loose := [node for node in own[None] if node.config.enabled]:  # singular tests that name no table
+            tests = tuple(self.configured(node, node.name, lines.Spot(node.original_file_path), None) for node in loose)
+            found.append(Contract(self.config.project_name, "project", tests=tests))
+        return {contract.name: contract for contract in found}
+
+    def spot(self, node: Any) -> lines.Spot:
+        package, _, path = (getattr(node, "patch_path", None) or node.file_id).partition("://")
+        root = Path(self.config.load_dependencies()[package].project_root)
+        return self.read(root / path, path if package == self.config.project_name else f"{package}/{path}")
+
+    def contract(self, node: Any, tests: list[Any], readers: list[Any]) -> Contract:
+        is_source, top = node.resource_type == "source", self.spot(node)
+        parent = top["sources"].named(node.source_name) if is_source else top
+        spot = parent["tables" if is_source else f"{node.resource_type}s"].named(node.name)
+        meta = _meta(getattr(node, "source_meta", {}), node)
+        version = f".v{node.version}" if getattr(node, "version", None) else ""
+        contract = Contract(
+            name=f"{node.source_name}.{node.name}" if is_source else node.name + version,
+            kind=str(node.resource_type),
+            relation=node.relation_name or "",
+            database=node.database or "",
+            schema=node.schema,
+            identifier=node.identifier,
+            owner=_owner(meta),
+            description=node.description,
+            location=str(spot),
+            unique_id=node.unique_id,
+        )
+
+        def locate(name: str) -> str:
+            return str(spot.setting(name) or parent.setting(name) or spot)
+
+        try:
+            columns = tuple(self.column(column, spot["columns"].named(name)) for name, column in node.columns.items())
+            contract = self.with_tests(replace(contract, columns=columns), tests, readers, spot)
+            if fault := next((test.fault for test in contract.tests if test.fault), None):
+                raise ContractError(fault)
+            if not is_source:
+                return contract
+            chosen = settings.table_settings(meta.get("dq"), locate)
+            return replace(
+                contract,
+                settings=chosen,
+                key_tests=settings.key_tests(chosen, locate("key"), contract.owner, self.adapter),
+                tests=contract.tests + self.freshness(node, contract, spot),
+            )
+        except ContractError as error:
+            return replace(contract, fault=f"The contract of {contract.name} is faulty. {error}")
+
+    def column(self, column: Any, spot: lines.Spot) -> Column:
+        chosen = settings.checked(
+            _meta(column).get("dq"), settings.COLUMN, lambda name: str(spot.setting(name) or spot)
+        )
+        name = re.sub(r'^["`](.*)["`]$', r"\1", column.name)
+        return Column(name, column.data_type, column.description, str(spot), **chosen)
+
+    def with_tests(self, contract: Contract, nodes: list[Any], readers: list[Any], table: lines.Spot) -> Contract:
+        ids = macros.call("check_ids", [node.to_dict() for node in nodes if node.config.enabled])
+        placed, volatile = [], False
+        for node in nodes:
+            spot = self.test_spot(node, table)
+            test = self.configured(node, ids.get(node.unique_id, node.name), spot, contract.owner)
+            try:
+                if not node.config.enabled and contract.kind != "source":
+                    continue
+                if not node.config.enabled:
+                    raise ContractError(
+                        "dbt disabled the test, as its ref() or source() names nothing that is enabled."
+                    )
+                if hasattr(node, "test_metadata"):
+                    rendered = self.renderer.render(node)
+                    volatile |= rendered.volatile
+                    test = self.generic(test, node, rendered.arguments, rendered.references)
+            except ContractError as error:
+                test = replace(test, fault=f"{spot}, {test.test}: {error} Fix the test there.")
+            placed.append((spot.line or 0, test))
+        others = [replace(self.configured(node, node.name, self.spot(node), None), unique_id="") for node in readers]
+        ordered = [test for _, test in sorted(placed, key=lambda pair: (pair[0], pair[1].id))]
+        return replace(contract, tests=(*ordered, *(others if contract.kind == "source" else ())), volatile=volatile)
+
+    def test_spot(self, node: Any, table: lines.Spot) -> lines.Spot:
+        if not hasattr(node, "test_metadata"):
+            return lines.Spot(node.original_file_path)
+        metadata = node.test_metadata
+        column = table["columns"].named((node.column_name or "").strip('"`'))
+        given = [*metadata.kwargs.values(), *node.unrendered_config.values(), node.name]
+        values = {str(item) for value in given for item in (value if isinstance(value, list) else [value])}
+        name = ".".join(filter(None, [metadata.namespace, metadata.name]))
+        return (column if column.node else table).test(name, values)
+
+    def configured(self, node: Any, check_id: str, spot: lines.Spot, owner: str | None) -> Test:
+        config, meta, subject = node.config, _meta(node), macros.call("subject", node.to_dict())
+        return Test(
+            name=node.name,
+            test=subject["test"],
+            id=check_id,
+            columns=tuple(subject["columns"]),
+            skip=None if hasattr(node, "test_metadata") else _SINGULAR,
+            severity=config.severity.lower(),
+            warn_if=config.warn_if,
+            error_if=config.error_if,
+            fail_calc=config.fail_calc,
+            where=config.where or None,
+            limit=config.limit,
+            owner=_owner(meta) or owner,
+            description=node.description,
+            location=str(spot),
+            unique_id=node.unique_id,
+            selector=f"resource_type:test,fqn:{'.'.join(node.fqn)}",
+            **settings.checked(meta.get("dq"), settings.TEST, lambda name: str(spot)),
+        )
+
+    def generic(self, test: Test, node: Any, arguments: dict[str, Any], references: list[Any]) -> Test:
+        test = replace(test, arguments=arguments, references=tuple(filter(None, (r.relation_name for r in references))))
+        name = self.rule_name(node)
+        if name is None or not all(reference.relation_name for reference in references):  # an ephemeral model has none
+            return test
+        return replace(test, rule=macros.rule(name, arguments, self.adapter))
+
+    def rule_name(self, node: Any) -> str | None:
+        """The macro that means what this test means, unless the project has changed that meaning."""
+        name = node.test_metadata.name
+        defined = self.macro_packages[f"test_{name}"]
+        nearest = (package for package in (node.package_name, self.config.project_name, "dbt") if package in defined)
+        package = node.test_metadata.namespace or next(nearest, None)
+        dispatched = [f"test_{name}"] * (package != "dq") + ["get_where_subquery"] * bool(node.config.where)
+        changes = [f"{prefix}__{macro}" for macro in dispatched for prefix in ("default", self.adapter)]
+        changes += ["get_where_subquery"] * bool(node.config.where)
+        if any(self.config.project_name in self.macro_packages[macro] for macro in changes):
+            return None
+        rule = name if package == "dq" else f"{package}_{name}"
+        if macros.has_rule(rule) and package in ("dq", "dbt", "dbt_utils"):
+            return str(rule)
+        if package == "dq" or not defined:
+            advice = f"Did you mean dq.{name}?" if macros.has_rule(name) else "Check its name, and run `dbt deps`."
+            raise ContractError(f"No such test is installed. {advice}")
+        return None
+
+    def freshness(self, node: Any, contract: Contract, spot: lines.Spot) -> tuple[Test, ...]:
+        """The source's own `freshness:`, which `dbt source freshness` would judge."""
+        limits = {level: getattr(node.freshness, level, None) for level in ("warn_after", "error_after")}
+        hours = {level: limit.count * _HOURS[limit.period] for level, limit in limits.items() if limit}
+        if not hours:
+            return ()
+        field, condition = node.loaded_at_field, node.freshness.filter
+        test = Test(
+            name=f"source_freshness_{node.source_name}_{node.name}",
+            test="source_freshness",
+            id="source_freshness",
+            columns=(field,) if field else (),
+            severity="error" if "error_after" in hours else "warn",
+            error_if=f"> 0 and coalesce(max(age), 1e18) > {hours.get('error_after', 0) * 3600}",
+            owner=contract.owner,
+            arguments={f"{level}_hours": value for level, value in hours.items()},
+            location=str(spot["config"]["freshness"]),
+        )
+        if not field and not node.loaded_at_query:
+            return (replace(test, skip="the source has no `loaded_at_field` to judge freshness by"),)
+        newest = f"select max({field}) from {MODEL}" + (f" where {condition}\n" if condition else "")
+        newest = re.sub(r"\{\{\s*this\s*\}\}", MODEL, node.loaded_at_query) + "\n" if node.loaded_at_query else newest
+        words = " and ".join(f"{level} {value:g} hours" for level, value in hours.items())
+        arguments = {"newest": newest, "seconds": min(hours.values()) * 3600, "words": f"fresh data: {words}"}
+        return (replace(test, rule=macros.rule("dbt_source_freshness", arguments, self.adapter)),)

@@ -1,0 +1,118 @@
+"""Check `meta.dq`: a short, closed list of settings."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from difflib import get_close_matches
+from typing import Any
+
+from python_gate.contract import Settings, Test
+from python_gate.errors import ContractError
+from python_gate.project import macros
+
+# What a setting must be, in words, and a function that returns its value or raises ValueError.
+Kind = tuple[str, Callable[[Any], Any]]
+
+
+def _only(sound: bool, value: Any) -> Any:
+    if not sound:
+        raise ValueError
+    return value
+
+
+def _choice(*options: str) -> Kind:
+    return f"one of {', '.join(map(repr, options))}", lambda value: _only(value in options, value)
+
+
+def _number(value: Any, high: float = math.inf) -> float:
+    """Text counts, as that is what `env_var` returns."""
+    return float(_only(not isinstance(value, bool) and 0 <= float(value) <= high, value))
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    items = value if isinstance(value, list | tuple) else [value]
+    return tuple(str(_only(type(item) in (str, int, float), item)) for item in items)
+
+
+_TEXT: Kind = ("text", lambda value: str(_only(type(value) in (str, int) and value != "", value)))
+_FLAG: Kind = ("true or false", lambda value: _only(isinstance(value, bool), value))
+_COUNT: Kind = ("a whole number", lambda value: int(_only(_number(value).is_integer(), float(value))))
+
+TEST = {"row_failures": _choice("fail", "quarantine")}
+TABLE: dict[str, Kind] = {
+    **TEST,
+    "load": _choice("append", "merge", "replace"),
+    "key": ("a column or a list of columns", _texts),
+    "newer_by": _TEXT,
+    "min_rows": _COUNT,
+    "max_rows": _COUNT,
+    "learn_volume": _FLAG,
+    "max_quarantine_rate": ("a share from 0 to 1", lambda value: _number(value, 1)),
+    "quarantine_uri": _TEXT,
+    "extra_columns": _choice("add", "ignore", "fail"),
+    "null_values": ("a list of texts, each in quotes", _texts),
+    "encoding": _TEXT,
+    "sheet": _TEXT,
+    "records_at": _TEXT,
+}
+COLUMN = {"format": _TEXT, "decimal_mark": _choice(".", ","), "timezone": _TEXT, "optional": _FLAG, "sensitive": _FLAG}
+# The keys of `CheckConfig.from_yaml`.
+PLAIN: dict[str, Kind] = {
+    **{name: TABLE[name] for name in ("key", "min_rows", "max_rows", "row_failures", "quarantine_uri")},
+    "table": _TEXT,
+    "required": TABLE["key"],
+    "max_lag_hours": ("a number of hours", _number),
+    "batch_failures": _choice("fail"),
+}
+
+
+def checked(
+    given: Any, known: dict[str, Kind], locate: Callable[[str], str], what: str = "`meta.dq`"
+) -> dict[str, Any]:
+    """The settings as typed values. `locate` gives the file and line of one by its name."""
+    if not isinstance(given or {}, dict):
+        raise ContractError(f"{locate('dq')}: {what} must hold settings by name, such as `{next(iter(known))}: ...`.")
+    values = {}
+    for name, value in (given or {}).items():
+        if name not in known:
+            homes = {"a table or its source": TABLE, "a column": COLUMN} if known is not PLAIN else {}
+            home = next((f"It belongs on {home}." for home, names in homes.items() if name in names), None)
+            advice = home or f"Did you mean `{get_close_matches(str(name), known, 1, 0)[0]}`?"
+            raise ContractError(f"{locate(name)}: `{name}` is not a setting of {what} here. {advice}")
+        wanted, convert = known[name]
+        try:
+            values |= {} if value is None else {name: convert(value)}
+        except (ValueError, TypeError):
+            raise ContractError(f"{locate(name)}: `{name}` must be {wanted}, not {value!r}.") from None
+    return values
+
+
+def table_settings(given: Any, locate: Callable[[str], str]) -> Settings:
+    settings = Settings(**checked(given, TABLE, locate))
+    if settings.load == "merge" and not settings.key:
+        raise ContractError(f"{locate('load')}: `load: merge` needs `key`, the columns to merge on. Add it.")
+    if settings.newer_by and settings.load != "merge":
+        raise ContractError(f"{locate('newer_by')}: `newer_by` needs `load: merge`. Set that, or remove it.")
+    if re.match(r"(?!s3:|file:)\w\w+://|s3://[^/]*[:@]", settings.quarantine_uri or ""):
+        raise ContractError(
+            f"{locate('quarantine_uri')}: `quarantine_uri` must be a folder or s3://bucket/prefix. "
+            "Credentials go in the AWS_* variables, as the URI is stored in the history."
+        )
+    if settings.max_rows is not None and (settings.min_rows or 0) > settings.max_rows:
+        raise ContractError(f"{locate('min_rows')}: `min_rows` is above `max_rows`. Change one of them.")
+    return settings
+
+
+def key_tests(settings: Settings, location: str, owner: str | None, adapter: str = "duckdb") -> tuple[Test, ...]:
+    """`key` is a grain, and `newer_by` may not be null."""
+    quote = macros.macros(adapter).quote
+    tests = []
+    if settings.key:
+        grain = macros.rule("grain", {"columns": [quote(column) for column in settings.key]}, adapter)
+        tests.append(Test("key", "key", "key", settings.key, grain, owner=owner, location=location))
+    if settings.newer_by:
+        known = macros.rule("dbt_not_null", {"column_name": quote(settings.newer_by)}, adapter)
+        tests.append(Test("newer_by", "key", "newer_by", (settings.newer_by,), known, owner=owner, location=location))
+    return tuple(tests)

@@ -1,0 +1,1 @@
+"""The warehouse: its lock, landing, the quarantine and the history."""

@@ -1,0 +1,125 @@
+"""Rejected rows as a table for people, and their fixes read back from it."""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from python_gate.errors import ContractError
+from python_gate.store.quarantine import Rejected
+
+ID, REASON = "_reject_id", "reject_reason"
+_ABOUT = {
+    ID: "id",
+    REASON: "reason",
+    "_place": "place",
+    "_rejected_at": "rejected_at",
+    "_batch_id": "batch_id",
+    "_malformed_line": "malformed_line",
+}
+_FORMULA = re.compile(r"'*(?![-+]?[\d.,]+\Z)[=+\-@\t\r]")  # a spreadsheet would run it; a plain number is safe
+_XLSX_ROWS, _XLSX_CELL = 1_048_575, 32_767
+
+
+def _heading(name: str) -> str:
+    return f"{name} (data)" if name.lower() in _ABOUT else name
+
+
+def columns(rows: Sequence[Rejected]) -> dict[str, list[Any]]:
+    """The raw values, then what is known about each row."""
+    names = dict.fromkeys(name for row in rows for name in row.values)
+    data = {_heading(name): [row.values.get(name) for row in rows] for name in names}
+    return data | {heading: [getattr(row, attribute) for row in rows] for heading, attribute in _ABOUT.items()}
+
+
+def _text(value: Any) -> str | None:
+    if isinstance(value, dict | list | bool):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return None if value is None else str(value)
+
+
+def _cell(value: Any, suffix: str) -> str | None:
+    text = _text(value)
+    if text and suffix == ".csv" and _FORMULA.match(text):
+        return f"'{text}"
+    return text and (text[:_XLSX_CELL] if suffix == ".xlsx" else text)
+
+
+def _uncell(text: str | None, suffix: str) -> str | None:
+    return text[1:] if text and suffix == ".csv" and text[0] == "'" and _FORMULA.match(text) else text
+
+
+@contextmanager
+def _whole(path: Path) -> Iterator[Path]:
+    """Write under another name and rename, so that no reader sees half a file."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch()
+        yield draft
+        os.replace(draft, path)
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def _csv(path: Path, table: dict[Any, list[Any]]) -> None:
+    with path.open("w", encoding="utf-8-sig", newline="") as file:  # without the mark, Excel doesn't read UTF-8
+        csv.writer(file).writerows([table, *zip(*table.values(), strict=True)])
+
+
+def _xlsx(path: Path, table: dict[Any, list[Any]]) -> None:
+    import xlsxwriter
+
+    if len(table[ID]) > _XLSX_ROWS:
+        raise ContractError(
+            f"A sheet holds {_XLSX_ROWS:,} rows, and there are {len(table[ID]):,}. Export to .csv or .parquet."
+        )
+    with xlsxwriter.Workbook(path) as book:
+        sheet, as_text = book.add_worksheet("quarantine"), book.add_format({"num_format": "@"})
+        sheet.set_column(0, len(table) - 1, 20, as_text)
+        sheet.freeze_panes(1, 0)
+        for column, (heading, cells) in enumerate(table.items()):
+            for row, cell in enumerate([heading, *cells]):
+                if cell:
+                    sheet.write_string(row, column, cell)
+
+
+def _parquet(path: Path, table: dict[Any, list[Any]]) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    pq.write_table(pa.table({heading: pa.array(cells, pa.string()) for heading, cells in table.items()}), path)
+
+
+_WRITERS: dict[str, Callable[[Path, dict[Any, list[Any]]], None]] = {".csv": _csv, ".xlsx": _xlsx, ".parquet": _parquet}
+
+
+def write(rows: Sequence[Rejected], path: Path) -> None:
+    """Every cell is text, as a raw value needn't fit its column's type."""
+    suffix = path.suffix.lower()
+    if suffix not in _WRITERS:
+        raise ContractError(f"Can't export to {path.name}. Name a file that ends in .csv, .xlsx or .parquet.")
+    table = {
+        _cell(heading, suffix): [_cell(value, suffix) for value in values] for heading, values in columns(rows).items()
+    }
+    with _whole(path) as draft:
+        _WRITERS[suffix](draft, table)
+
+
+def fixed(row: Rejected, cells: dict[str, str | None], suffix: str) -> dict[str, Any]:
+    """A row's values with the owner's edits. An untouched cell gives the stored value, whatever the file did to it."""
+    names = {_heading(name).lower(): name for name in row.values}
+    values = dict(row.values)
+    for written, cell in cells.items():
+        heading = str(_uncell(written, suffix))
+        name = names.get(heading.lower(), heading)
+        if heading.lower() not in _ABOUT and (cell or None) != (_cell(values.get(name), suffix) or None):
+            values[name] = _uncell(cell, suffix) or None
+    return values
