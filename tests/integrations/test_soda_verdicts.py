@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from projects import ROOT, write
-from soda_cases import DATA, dbt_verdicts, sodacl
+from soda_cases import DATA, dbt_verdicts, imported_project, sodacl
 
 REQUIREMENTS = ["soda-core-duckdb==3.5.6", "setuptools"]  # Soda 3 imports distutils
 SCAN = """
@@ -47,4 +47,4 @@ def test_soda_gives_the_verdicts_of_the_translation(soda_python, tmp_path):
     assert scan.returncode == 0, scan.stderr
     soda = json.loads(scan.stdout)
     assert soda == expected
-    assert dbt_verdicts(tmp_path / "project", text) == soda
+    assert dbt_verdicts(imported_project(tmp_path / "project", text)) == soda

@@ -116,8 +116,8 @@ def strongest(statuses):
     return {name.removesuffix("_warn"): status for name, status in ranked}
 
 
-def dbt_verdicts(folder, text):
-    """Import the SodaCL text into a new project, and run real dbt on the data."""
+def imported_project(folder, text):
+    """A new project with the data, and the translation of the SodaCL text."""
     make_project(folder, files={"checks.yml": text})
     imported = run(folder, "dq", "import", "soda", "checks.yml", "--source", "main")
     assert imported.returncode == 0, imported.stderr
@@ -125,6 +125,10 @@ def dbt_verdicts(folder, text):
     (folder / "models/sources.yml").write_text(imported.stdout, encoding="utf-8")
     with duckdb.connect(str(folder / "warehouse.duckdb")) as con:
         con.execute(DATA)
+    return folder
+
+
+def dbt_verdicts(folder):
     tested = run(folder, "dbt", "test")
     assert tested.returncode == 1, tested.stdout
     return strongest({name: status for name, (status, _) in dbt_results(folder).items()})

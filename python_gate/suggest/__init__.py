@@ -1,0 +1,39 @@
+"""Draft a source's contract from good batches, one a file."""
+
+from __future__ import annotations
+
+import datetime as dt
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from python_gate import draft
+from python_gate.contract import Settings
+from python_gate.errors import ContractError
+from python_gate.result import plural
+from python_gate.store.warehouse import scratch
+from python_gate.suggest.guesses import guess
+from python_gate.suggest.profile import profile
+
+
+def suggest(files: Sequence[Path], table: str | None = None, **reading: str) -> str:
+    """A whole `sources:` document. `table` is `SOURCE.TABLE`; `reading` holds settings such as `encoding`."""
+    source, _, name = (table or _table_name(files[0])).rpartition(".")
+    if not re.fullmatch(r"(\w+\.)?\w+", table or name):
+        raise ContractError(f"{table!r} is not a table's name. Give one such as shop.orders.")
+    drafted = draft.Table(source or "raw", name, {setting: (value, "") for setting, value in reading.items()})
+    with scratch() as con:
+        seen = profile(con, files, Settings(**reading))  # type: ignore[arg-type]
+        guess(drafted, seen, dt.datetime.now(dt.timezone.utc))
+    evidence = f"{plural(seen.rows, 'row')} in {plural(len(files), 'file')}"
+    return draft.document(
+        [drafted], f"Suggested from {evidence}. Guesses only warn: drop `severity` to make one block."
+    )
+
+
+def _table_name(file: Path) -> str:
+    """orders_2026-03-01.csv and orders/2026-03-01.csv both hold `orders`."""
+    for text in (file.name.split(".")[0], file.resolve().parent.name):
+        if words := re.findall(r"\b[a-z][a-z0-9]*", text.lower().replace("_", " ")):
+            return "_".join(words)
+    return "batch"

@@ -1,0 +1,112 @@
+"""Measure the columns of some files."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from python_gate import sql
+from python_gate.contract import Column, Contract, Settings
+from python_gate.suggest.reading import NUMBER, TIME, WHOLE, Arrival, common_type, read_file, words
+
+if TYPE_CHECKING:
+    from python_gate.store.warehouse import Connection
+
+_ROWS, _FILE = "_dq_suggest", "_dq_file"
+_FEW = 12  # distinct values that may be a set
+
+
+@dataclass
+class Seen:
+    """One column, in all the files."""
+
+    name: str
+    sql: str  # its name, in quotes where it needs them
+    type: str
+    why: str  # for the type
+    settings: dict[str, Any]
+    values: int = 0
+    distinct: int = 0
+    repeats_in_a_file: bool = False
+    null_rate: float = 0  # in the file where it is highest
+    low: float | None = None
+    high: float | None = None
+    newest: list[float | None] = field(default_factory=list)  # of each file, in seconds since 1970
+    counts: dict[str, int] = field(default_factory=dict)  # by value, where there are few
+
+    @property
+    def words(self) -> list[str]:
+        return words(self.name)
+
+    @property
+    def is_label(self) -> bool:
+        return self.type in ("varchar", "uuid") or bool(WHOLE.fullmatch(self.type))
+
+
+@dataclass
+class Profile:
+    con: Connection
+    sizes: list[int]
+    columns: list[Seen]
+
+    @property
+    def rows(self) -> int:
+        return sum(self.sizes)
+
+    def unique(self, columns: Sequence[Seen]) -> bool:
+        keys = f"select distinct {sql.names(column.name for column in columns)} from {_ROWS}"
+        return self.con.execute(f"select count(*) from ({keys})").fetchall() == [(self.rows,)]
+
+
+def profile(con: Connection, files: Sequence[Path], settings: Settings) -> Profile:
+    read = [read_file(con, file, Contract("x", settings=settings), f"{_ROWS}{n}") for n, file in enumerate(files)]
+    by_name: dict[str, list[Arrival]] = {}
+    for _, arrivals in read:
+        for arrival in arrivals:
+            by_name.setdefault(arrival.name.lower(), []).append(arrival)
+    query = "select keyword_name from duckdb_keywords() where keyword_category <> 'unreserved'"
+    keywords = {word for (word,) in con.execute(query).fetchall()}
+    columns = {}
+    for key, copies in by_name.items():
+        name, plain = copies[0].name, re.fullmatch(r"[a-z_][a-z0-9_]*", key) and key not in keywords
+        kind, why, spelling = common_type(copies)
+        optional = {"optional": True} if len(copies) < len(files) else {}
+        columns[key] = Seen(name, name if plain else sql.name(name), kind, why, spelling | optional)
+
+    # Measure the values as the contract will type them.
+    declared = tuple(Column(seen.name, seen.type, **seen.settings) for seen in columns.values())
+    for n, (file, (_, arrivals)) in enumerate(zip(files, read, strict=True)):
+        if not {(each.name, each.type) for each in arrivals} <= {(seen.name, seen.type) for seen in columns.values()}:
+            read_file(con, file, Contract("x", columns=declared, settings=settings), f"{_ROWS}{n}")
+    parts = (f"select *, {n} as {_FILE} from {_ROWS}{n}" for n in range(len(files)))
+    con.execute(f"create temp view {_ROWS} as {' union all by name '.join(parts)}")
+    for seen in columns.values():
+        _measure(con, seen)
+    return Profile(con, [rows for rows, _ in read], list(columns.values()))
+
+
+def _measure(con: Connection, seen: Seen) -> None:
+    name = sql.name(seen.name)
+    number = name if NUMBER.fullmatch(seen.type) else "null::int"
+    time = f"epoch({name})" if TIME.fullmatch(seen.type) else "null::int"
+    measures = f"count(*), count({name}), count(distinct {name}), min({number}), max({number}), max({time})"
+    rows, values, distinct, lows, highs, newest = zip(
+        *con.execute(f"select {measures} from {_ROWS} group by {_FILE}").fetchall(), strict=True
+    )
+    seen.values, seen.distinct, seen.repeats_in_a_file, seen.newest = (
+        sum(values),
+        distinct[0],
+        values != distinct,
+        [*newest],
+    )
+    seen.null_rate = max(1 - filled / size for filled, size in zip(values, rows, strict=True))
+    seen.low = min((low for low in lows if low is not None), default=None)
+    seen.high = max((high for high in highs if high is not None), default=None)
+    if len(rows) > 1:
+        [(seen.distinct,)] = con.execute(f"select count(distinct {name}) from {_ROWS}").fetchall()
+    if seen.type == "varchar" and seen.distinct <= _FEW:
+        counts = f"select {name}, count(*) from {_ROWS} where {name} is not null group by 1 order by 1"
+        seen.counts = dict(con.execute(counts).fetchall())
