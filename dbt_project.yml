@@ -10,3 +10,15 @@ flags:
 model-paths: ["{{ 'models' if target.profile_name == 'dq_shop' else 'no_example' }}"]
 seed-paths: ["{{ 'seeds' if target.profile_name == 'dq_shop' else 'no_example' }}"]
 test-paths: ["{{ 'tests/dbt' if target.profile_name == 'dq_shop' else 'no_example' }}"]
+
+models:
+  dq:
+    # This also switches off the hook below, which dbt would otherwise run in every project that installs this one.
+    +enabled: "{{ (target.profile_name == 'dq_shop') | as_bool }}"
+    staging:
+      +materialized: view
+    marts:
+      +materialized: table
+      +post-hook: "{{ dq.audit() }}"
+
+on-run-end: "{{ dq.record(results) if target.profile_name == 'dq_shop' }}"

@@ -1,6 +1,7 @@
 {# The on-run-end hook: writes this invocation's results to the history. It never fails the run. #}
 {% macro record(results) %}
-  {% if execute and results and dq.attempt(dq.record_results, [results]) is none %}
+  {# The gate sets `dq_record: false` when it calls dbt, as it records those verdicts itself. #}
+  {% if execute and results and var('dq_record', true) and dq.attempt(dq.record_results, [results]) is none %}
     {% do log("dq.record: this run is not in the history, as the schema dq could not be written. dbt's log file has the cause;"
       ~ ' check that the schema is writable and that its tables are those of DQ Gate.', info=true) %}
   {% endif %}

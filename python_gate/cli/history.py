@@ -1,0 +1,28 @@
+"""`dq history prune`"""
+
+from __future__ import annotations
+
+import argparse
+import datetime as dt
+
+from python_gate import cli
+from python_gate.project import macros
+from python_gate.result import plural
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
+    purpose = "Delete old runs and check results. Landed batches and each table's latest state stay."
+    prune = actions.add_parser("prune", help="delete old runs and check results", description=purpose)
+    prune.add_argument("--older-than", required=True, type=cli.age, metavar="AGE", help="such as 90d")
+    cli.command(prune, run, "dq history prune --older-than 90d", as_json=True)
+    parser.epilog, parser.formatter_class = prune.epilog, prune.formatter_class
+
+
+def run(args: argparse.Namespace) -> int:
+    statements = macros.call("prune_statements", "", dt.datetime.now(dt.timezone.utc) - args.older_than)
+    with cli.open_gate(args).history(write=True) as con:
+        deleted = {table: con.execute(text).fetchall()[0][0] for table, text in statements.items()}
+    text = f"Deleted {plural(deleted['runs'], 'run')} and {plural(deleted['check_results'], 'check result')}."
+    cli.show(args, text, deleted)
+    return 0
