@@ -1,0 +1,88 @@
+"""The peers' environments, and timing a process."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+BIN = Path(sys.executable).parent
+QUIET = {"SODA_CORE_TELEMETRY_ENABLED": "false", "GX_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1"}
+ENVIRONMENTS = {
+    "soda": ["soda-duckdb==4.28.0"],
+    # pointblank imports importlib-resources without requiring it.
+    "frames": [
+        "dataframely==3.1.2",
+        "pandera[polars]==0.37.1",
+        "pointblank==1.1.1",
+        "polars==2.2.0",
+        "importlib-resources",
+    ],
+    "gx": ["great-expectations==1.25.0"],
+}
+# Linux counts the parent's memory in a child's peak, so a bare interpreter stands between the two.
+_METER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+open(sys.argv[1], "w").write(f"{time.perf_counter() - start} {usage.ru_maxrss}")
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+class Failed(Exception):
+    """A racer crashed or gave a wrong answer, so its time means nothing."""
+
+
+@dataclass
+class Run:
+    seconds: float
+    megabytes: float
+    output: str
+
+
+def python(environment: str) -> Path:
+    """The interpreter of a peer's environment, which has our versions of the libraries that we share."""
+    folder = HERE.parent / f".venv-bench-{environment}"
+    wanted = [*ENVIRONMENTS[environment], *(f"{name}=={version(name)}" for name in ("duckdb", "pandas", "pyarrow"))]
+    stamp, interpreter = folder / "requirements.txt", folder / "bin/python"
+    if not stamp.exists() or stamp.read_text().split() != wanted:
+        print(f"Building {folder.name}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        subprocess.run([interpreter, "-m", "pip", "install", "--quiet", *wanted], check=True)
+        stamp.write_text("\n".join(wanted))
+    return interpreter
+
+
+def run(command: Sequence[object], folder: Path, codes: Sequence[int] = (0,)) -> Run:
+    """Run a program to its end, with no alert or metric settings of the caller's."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("DQ_", "DBT_"))} | QUIET
+    with tempfile.NamedTemporaryFile("r") as meter:
+        words = [sys.executable, "-S", "-c", _METER, meter.name, *map(str, command)]
+        done = subprocess.run(words, cwd=folder, env=environment, text=True, capture_output=True)
+        if done.returncode not in codes or "Traceback" in done.stderr:
+            raise Failed(f"exit {done.returncode}: {(done.stderr or done.stdout)[-1500:]}")
+        seconds, peak = map(float, meter.read().split())
+    return Run(seconds, peak / (2**20 if sys.platform == "darwin" else 2**10), done.stdout)
+
+
+def typical(once: Callable[[], float], budget: float) -> float:
+    """The median of the runs after a warm-up: at least three, and more within the budget. Slow ones get fewer."""
+    warm_up = once()
+    if warm_up > 15:
+        return warm_up
+    times = [once()]
+    while len(times) < (3 if times[0] < 5 else 1) or (sum(times) < budget and len(times) < 50):
+        times.append(once())
+    return statistics.median(times)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"

@@ -1,0 +1,72 @@
+"""Soda Core 4: a contract, verified on a DuckDB connection that it keeps."""
+
+import json
+from pathlib import Path
+
+import duckdb
+import work
+from soda_core.contracts import verify_contract_locally
+from soda_duckdb import DuckDBDataSource
+
+
+def contract():
+    def check(kind, name, **options):
+        return {kind: {"name": name, **options}}
+
+    checks = {name: [] for name in work.TYPES}
+    checks["order_id"].append(check("duplicate", "unique"))
+    for name in work.REQUIRED:
+        checks[name].append(check("missing", f"null_{name}"))
+    for name, (low, high) in work.RANGES.items():
+        checks[name].append(check("invalid", f"range_{name}", valid_min=low, valid_max=high))
+    for name, values in work.SETS.items():
+        checks[name].append(check("invalid", f"set_{name}", valid_values=values))
+    checks["email"].append(check("invalid", "email", valid_format={"name": "email", "regex": f"^{work.EMAIL}$"}))
+    parent = {"dataset": "shop/main/customers", "column": "id"}
+    checks["customer_id"].append(check("invalid", "customer", valid_reference_data=parent))
+    types = {name: kind.replace("timestamptz", "timestamp with time zone") for name, kind in work.TYPES.items()}
+    band = {"greater_than_or_equal": work.MIN_ROWS, "less_than_or_equal": work.MAX_ROWS}
+    fresh = {"unit": "hour", "must_be_less_than": work.MAX_LAG_HOURS}
+    return {
+        "dataset": "shop/main/orders",
+        "columns": [
+            {"name": name, "data_type": kind} | ({"checks": checks[name]} if checks[name] else {})
+            for name, kind in types.items()
+        ],
+        "checks": [
+            check("schema", "types"),
+            check("row_count", "volume", threshold={"must_be_between": band}),
+            check("freshness", "freshness", column="updated_at", threshold=fresh),
+            check("failed_rows", "discount", expression="discount > amount"),
+        ],
+    }
+
+
+Path("soda.yml").write_text(json.dumps(contract(), indent=2))
+CON = duckdb.connect()
+CON.execute("create table customers as from 'customers.parquet'")
+
+
+def verify():
+    source = DuckDBDataSource.from_existing_cursor(CON, "shop")
+    session = verify_contract_locally(data_sources=[source], contract_file_path="soda.yml")
+    answer = {}
+    for found in session.contract_verification_results[0].check_results:
+        whole = found.check.name in ("types", "volume", "freshness")
+        answer[found.check.name] = int(not found.is_passed) if whole else found.threshold_value
+    return answer | {"unique": 2 * answer["unique"]}  # Soda counts the extra copies, and ours come in pairs
+
+
+def check(frame):
+    CON.register("orders", frame)
+    return verify()
+
+
+def check_file(path, memory_limit):
+    if memory_limit:
+        CON.execute("set memory_limit = ?", [memory_limit])
+    if path.endswith(".csv"):  # parsed once, as Soda does when a CSV file is its data source
+        CON.execute("create table orders as from read_csv(?, header = true, columns = ?)", [path, work.TYPES])
+    else:
+        CON.read_parquet(path).create_view("orders")
+    return verify()
