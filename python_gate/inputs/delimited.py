@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
@@ -45,6 +46,7 @@ def read(path: Path, name: str, wanted: set[str], separators: str, careful: bool
         extras=(),
         infers="anything",
         semicolons=layout.splitter.separator == ";",
+        small=path.stat().st_size <= _SMALL,
         name=name,
         unit="line",
         above=len(layout.above),
@@ -66,11 +68,11 @@ def read(path: Path, name: str, wanted: set[str], separators: str, careful: bool
     ending = sql.literal(_ending(layout.above[-1]).encode("unicode_escape").decode())
     scan = _scan(path, slots, layout, f"header=true, new_line={ending}, nullstr=chr(10), force_not_null={slots}", 2**21)
     pool = ThreadPoolExecutor(1)
-    counted, small = pool.submit(_count, path, layout), path.stat().st_size <= _SMALL
+    counted = pool.submit(_count, path, layout)
     pool.shutdown(wait=False)
 
     def counts_lines(rows: int) -> bool:
-        if counted.result() is None or (small and counted.result() != rows):
+        if counted.result() is None or (source.small and counted.result() != rows):
             raise Irregular
         return counted.result() == rows
 
@@ -94,7 +96,7 @@ def _text(path: Path) -> TextIO:
 
 
 def _lines(file: TextIO) -> Iterator[str]:
-    return iter(lambda: file.readline(MAX_LINE + 1), "")
+    return iter(partial(file.readline, MAX_LINE + 1), "")
 
 
 def _ending(line: str) -> str:
@@ -155,17 +157,16 @@ def _count(path: Path, layout: _Layout) -> int | None:
 
 
 def _sort(path: Path, target: Path, name: str, layout: _Layout) -> None:
-    """Writes each record behind two more cells: its line's number and, in place of its cells, a malformed one's text."""
+    """Writes each record behind two more cells: its line's number and, if it is malformed, its text."""
     sep, width = layout.splitter.separator, len(layout.header)
     named = max(index for index, cell in enumerate(layout.header, 1) if cell.strip())
     spare, blank = range(named, width + 1 + layout.trailing), sep * width
     with _text(path) as file, target.open("w", encoding="utf-8", newline="") as out, progress.counter(name) as show:
         rest = islice(_lines(file), len(layout.above), None)
-        for number, text, sound in lines.numbered(rest, layout.splitter, width, spare, name, len(layout.above)):
+        for start, texts, sound in lines.numbered(rest, layout.splitter, width, spare, name, len(layout.above)):
             if sound:
-                out.write(f"{number}{sep}{sep}{text}\n")
+                out.write("".join([f"{number}{sep}{sep}{text}\n" for number, text in enumerate(texts, start)]))
             else:
-                quoted = text.replace('"', '""')
-                out.write(f'{number}{sep}"{quoted}"{blank}\n')
-            if not number % 65_536:
-                show(number)
+                quoted = texts[0].replace('"', '""')
+                out.write(f'{start}{sep}"{quoted}"{blank}\n')
+            show(start)

@@ -39,9 +39,8 @@ class Files:
         try:
             "".encode(contract.settings.encoding)
         except LookupError:
-            raise ContractError(
-                f"{contract.location}: {contract.settings.encoding!r} is no encoding. Name one such as cp1252 or utf-16."
-            ) from None
+            problem = f"{contract.settings.encoding!r} is no encoding. Name one such as cp1252 or utf-16."
+            raise ContractError(f"{contract.location or contract.name}: {problem}") from None
 
     def read(self, wanted: set[str], careful: bool) -> Source:
         """With `careful`, CSV files are read line by line."""
@@ -148,7 +147,8 @@ def _parquet(path: Path, name: str, con: duckdb.DuckDBPyConnection) -> Source:
     for label, children in schema[1:]:
         names += [] if inside else [label]
         inside += (children or 0) - bool(inside)
-    columns, values = [], [f"file_row_number + 1 as {ROW}"]
+    columns: list[Arrived] = []
+    values = [f"file_row_number + 1 as {ROW}"]
     for index, (label, found) in enumerate(zip(names, types, strict=True)):
         if not is_pandas_index(label):
             column = Arrived(label, kinds.named(str(found)))
@@ -156,4 +156,6 @@ def _parquet(path: Path, name: str, con: duckdb.DuckDBPyConnection) -> Source:
             values.append(f"{value} as {slot(len(columns))}")
             columns.append(column)
     aliases = ", ".join(f"c{index}" for index in range(len(types)))
-    return Source(f"(select {', '.join(values)} from {scan} as file({aliases}))", columns, rows, name=name)
+    return Source(
+        f"(select {', '.join(values)} from {scan} as file({aliases}))", columns, rows, name=name, small=rows < 100_000
+    )

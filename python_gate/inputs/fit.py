@@ -42,9 +42,13 @@ class Reading:
 
 
 class Fit:
-    """One column's conversion in named steps. Each may use those before it, so that nothing is computed twice."""
+    """One column's conversion in named steps. Each may use those before it, so that nothing is computed twice.
 
-    def __init__(self, raw: str, reading: Reading) -> None:
+    A `hasty` fit is far quicker to plan, and knows only the most usual values: its misfits need a second opinion.
+    """
+
+    def __init__(self, raw: str, reading: Reading, hasty: bool = False) -> None:
+        self._hasty, self.partial = hasty, False
         self.raw, self.steps = raw, list[tuple[str, str]]()
         self.odd = raw  # the raw text where printing the value doesn't give it back
         self.value, filled = self._convert(raw, reading)
@@ -124,6 +128,9 @@ class Fit:
     def _float_as_decimal(self, raw: str, target: Type) -> str:
         near = self._let(f"try_cast({raw} as {target.sql})")
         exact = f"abs({raw}) < 1e{15 - target.scale} and cast({near} as double) = {raw}"
+        if self._hasty:
+            self.partial = True
+            return f"case when {exact} then {near} end"
         # Past 1e13, 15 digits would cut into the cents and then the units, which the float still holds.
         text = f"case when abs({raw}) < 1e13 then printf('%.15g', {raw}) else cast({raw} as varchar) end"
         digits = self._let(f"case when not ({exact}) then {text} end")
@@ -141,7 +148,7 @@ class Fit:
         odd = self.odd
         value, filled = self._from_text(text, reading, string)
         self.odd = odd
-        if target.kind == "decimal":  # a number that is a float in all but name
+        if target.kind == "decimal" and not self.partial:  # a number that is a float in all but name
             as_float = (
                 f"not {string} and {value} is null and {_digits(text)} = {_digits(f'try_cast({text} as double)')}"
             )
@@ -164,16 +171,18 @@ class Fit:
                 value = f"case when length({text}) <= {target.length} then {text} end"
             return self._let(value), f"{text} is not null"
         quick, echoes = self._quick(text, reading)
+        if echoes:
+            self.odd = f"case when {quick} is null or not ({echoes}) then {raw} end"
+        if quick and self._hasty:
+            self.partial = True
+            return quick, f"{text} is not null"
         rest = self._let(f"case when {quick} is null then {text} end") if quick else text
         nulls = (*NULLS, *reading.nulls, *(["nan"] if target.kind == "float" else []))
         bare = self._let(f"case when not {_among(f'trim({rest})', nulls)} then trim({rest}) end")
         value = self._let(f"case when {bare} is not null then {self._parse(bare, reading, string)} end")
         if not quick:
             return value, f"{bare} is not null"
-        value = self._let(f"coalesce({quick}, {value})")
-        if echoes:
-            self.odd = f"case when {quick} is null or not ({echoes}) then {raw} end"
-        return value, f"{quick} is not null or {bare} is not null"
+        return self._let(f"coalesce({quick}, {value})"), f"{quick} is not null or {bare} is not null"
 
     def _quick(self, text: str, reading: Reading) -> tuple[str | None, str | None]:
         """The value of the most usual texts, at the least cost, and when such a value prints as its text."""
@@ -181,10 +190,14 @@ class Fit:
         cast = f"try_cast({text} as {target.sql})"
         if reading.spelling != PLAIN or reading.format:
             return None, None
-        if target.kind in ("integer", "decimal", "boolean", "date"):
+        if target.kind in ("integer", "boolean", "date"):
             value = self._let(cast)
             iso = f" and strlen({text}) = 10" if target.kind == "date" else ""
             return self._let(f"case when cast({value} as varchar) = {text}{iso} then {value} end"), "true"
+        if target.kind == "decimal":
+            short = matches(text, r"-?(0|[1-9]\d*)" + rf"(\.\d{{1,{target.scale}}})?" * bool(target.scale))
+            value = self._let(f"case when {short} then {cast} end")
+            return value, f"cast({value} as varchar) = {text}"
         if target == DOUBLE:
             short = matches(text, r"-?(0|[1-9]\d*)(\.\d+)?")
             return self._let(f"case when strlen({text}) <= 15 and {short} then {cast} end"), None
@@ -192,7 +205,7 @@ class Fit:
             usual = matches(text, r"\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):\d\d:\d\d(\.\d{1,6})?(Z|\+00(:00)?)?")
             moment = self._let(f"case when {usual} then try_cast({text} as timestamp) end")
             echoes = f"strlen({text}) = 19 and contains({text}, ' ')" if target == TIMESTAMP else None
-            return self._let(self._moment(moment, None, reading)), echoes
+            return moment if echoes else self._let(self._moment(moment, None, reading)), echoes
         return None, None
 
     def _parse(self, text: str, reading: Reading, string: str) -> str:
@@ -244,7 +257,8 @@ class Fit:
             return self._iso(text, reading)
         parsed = self._let(spellings.parse_time(text, [format_] if format_ else spellings.formats(reading.spelling)))
         if target.kind == "time":
-            value = f"case when cast({parsed} as date) = date '1900-01-01' then cast(cast({parsed} as time) as {target.sql}) end"
+            dateless = f"cast({parsed} as date) = date '1900-01-01'"
+            value = f"case when {dateless} then cast(cast({parsed} as time) as {target.sql}) end"
         else:
             value = self._moment(parsed, "0" if format_ and "%z" in format_.lower() else None, reading)
         return f"coalesce({value}, {self._iso(text, reading)})" if reading.typed_cells else value

@@ -56,7 +56,7 @@ def from_arrays(columns: Sequence[tuple[str, Any, bool]], rows: int, con: DuckDB
         if array.null_count == rows and found.kind in ("float", "text"):
             own = kinds.TEXT  # pandas calls an empty column float
         arrived.append(Arrived(name, found, loose and array.type == _JSON, own))
-    return Source("", arrived, rows, arrow=table(arrays))
+    return Source("", arrived, rows, arrow=table(arrays), small=rows <= _CHUNK)
 
 
 def table(arrays: dict[str, Any]) -> Any:
@@ -72,6 +72,9 @@ def recast(array: Any, source: Type, target: Type) -> Any:
         return _as_decimal(array, target) if source.sql != "FLOAT" else None
     whole = source.kind in ("integer", "float") and target.kind == "integer"
     wider = source.kind == "integer" and target.sql == "DOUBLE"
+    if source == kinds.TIMESTAMP and target.kind == "date":
+        days = array.cast(pa.date32(), safe=False)
+        return days if days.cast(array.type).equals(array) else None
     if target.sql in ARROW and (whole or wider or source.kind == target.kind == "timestamp"):
         try:
             return array.cast(ARROW[target.sql], safe=True)
@@ -86,10 +89,14 @@ def _as_decimal(array: Any, target: Type) -> Any:
         values = array.slice(start, _CHUNK).to_numpy()
         missing = np.isnan(values) if array.null_count else None
         values = values if missing is None else np.where(missing, 0, values)
-        if np.abs(values, dtype=np.float64).max() >= 10.0 ** (min(target.precision, 15) - target.scale):
+        if np.abs(values, dtype=np.float64).max() >= min(10.0 ** (min(target.precision, 15) - target.scale), 1e13):
             return None
         scaled = np.rint(values * unit)
-        if not np.array_equal(scaled / unit, values):
+        near = scaled / unit
+        # A float this close to a decimal is that decimal at 15 digits.
+        if not np.array_equal(near, values) and (np.abs(near - values) > np.abs(near) * 3.5e-16).any():
+            return None
+        if np.abs(scaled).max() >= 10.0**target.precision:
             return None
         valid = None if missing is None else pa.py_buffer(np.packbits(~missing, bitorder="little"))
         chunks.append(_wrap(scaled.astype(np.int64), pa.decimal64(target.precision, target.scale), valid))

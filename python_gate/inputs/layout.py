@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import count
+from operator import or_
 from typing import Any
 
 from duckdb import DuckDBPyConnection
@@ -12,8 +15,10 @@ from duckdb import DuckDBPyConnection
 from python_gate import sql
 from python_gate.batch import MALFORMED, ROW
 from python_gate.inputs.fit import MISFIT, Fit, Reading, layered
+from python_gate.inputs.kinds import Type
 from python_gate.inputs.source import FILE, Source, slot
 
+_VIEW_STEPS = 60  # past this, a view costs more to plan at every scan than a table does to fill
 _numbers = count()
 
 
@@ -31,6 +36,8 @@ class Layout:
     _table: str | None = None
     _arrays: dict[str, Any] = field(default_factory=dict)
     _raw: str = ""
+    _thorough: set[int] = field(default_factory=set)  # columns for which a hasty fit won't do
+    _done: dict[int, tuple[Reading, bool]] = field(default_factory=dict)
 
     @property
     def extras(self) -> list[str]:
@@ -55,17 +62,39 @@ class Layout:
 
     def convert(self, readings: Mapping[int, Reading]) -> None:
         busy = {index: reading for index, reading in readings.items() if not reading.idle}
-        if self.source.arrow is not None and not self._table and self._in_arrow(busy):
-            return
-        fits = {index: Fit(slot(index), reading) for index, reading in busy.items()}
+        fits = self._convert(busy)
+        if unsure := {index for index, fit in fits.items() if fit.partial and self.seen[index] & MISFIT}:
+            self._thorough |= unsure
+            self._convert(busy)
+
+    def _convert(self, readings: Mapping[int, Reading]) -> dict[int, Fit]:
+        source = self.source
+        if source.arrow is not None and not self._table and all(_survives_arrow(r.target) for r in readings.values()):
+            return self._in_arrow(readings)
         self._arrays = {}
-        if self.source.rows is None or self.source.arrow is not None or any(each.cells for each in busy.values()):
-            self._in_table(fits)
-        else:
+        lazy = source.rows is not None and source.arrow is None and not self._table
+        fits = self._fits(readings, lazy or source.small)
+        if lazy and sum(len(fit.steps) for fit in fits.values()) <= _VIEW_STEPS:
             values = "".join(f", {fit.value} as {value(n)}, {fit.seen} as {bits(n)}" for n, fit in fits.items())
-            columns = ", ".join([*self.extras, *map(slot, range(len(self.source.columns)))])
+            columns = ", ".join([*self.extras, *map(slot, range(len(source.columns)))])
             self._typed = f"(select {columns}{values} from {layered(self.raw, list(fits.values()))})"
+        else:
+            self._in_table(fits)
         self._measure(list(fits))
+        return fits
+
+    def _fits(self, readings: Mapping[int, Reading], hasty: bool) -> dict[int, Fit]:
+        hasty = hasty or len(readings) > 50
+        return {n: Fit(slot(n), reading, hasty and n not in self._thorough) for n, reading in readings.items()}
+
+    @contextmanager
+    def _as_written(self) -> Iterator[None]:
+        """The optimizer gains nothing on a conversion, and its time grows with the square of the columns."""
+        self.con.execute("pragma disable_optimizer")
+        try:
+            yield
+        finally:
+            self.con.execute("pragma enable_optimizer")
 
     def publish(self, columns: Mapping[str, str], misfits: Mapping[str, int]) -> tuple[str, Any]:
         """Names the final relation. `columns` gives each name its source; `misfits` each name its column's index."""
@@ -87,35 +116,34 @@ class Layout:
         self.con.execute(f"create temp view {name} as select {', '.join(values)} from {self.typed}{where}")
         return name, None
 
-    def _in_arrow(self, readings: Mapping[int, Reading]) -> bool:
-        """Adds the typed columns to the table's own, unless a type wouldn't come back from Arrow as it went."""
+    def _in_arrow(self, readings: Mapping[int, Reading]) -> dict[int, Fit]:
+        """Adds the typed columns to the table's own."""
         import pyarrow.compute as pc
 
         from python_gate.inputs import frames
 
-        if not all(each.target.sql in frames.ARROW or each.target.kind == "decimal" for each in readings.values()):
-            return False
-        table = self.source.arrow
-        self._arrays, self._typed = dict(zip(table.column_names, table.columns, strict=True)), ""
-        self.seen, fits = {}, {}
+        table, waiting = self.source.arrow, {}
+        self._arrays, self._typed = self._arrays or dict(zip(table.column_names, table.columns, strict=True)), ""
+        self.seen = {index: found for index, found in self.seen.items() if index in readings}
         for index, reading in readings.items():
-            simple = not (reading.stored or reading.zone or reading.cells)
-            array = frames.recast(self._arrays[slot(index)], reading.source, reading.target) if simple else None
-            if array is None:
-                fits[index] = Fit(slot(index), reading)
-            else:
+            if self._done.get(index) != (state := (reading, index in self._thorough)):
+                self._done[index] = state
+                simple = not (reading.stored or reading.zone or reading.cells)
+                array = frames.recast(self._arrays[slot(index)], reading.source, reading.target) if simple else None
                 self._arrays[value(index)] = array
-        if fits:
+                waiting |= {index: reading} if array is None else {}
+        if fits := self._fits(waiting, self.source.small):
             values = ", ".join(f"{fit.value} as {value(n)}, {fit.seen} as {bits(n)}" for n, fit in fits.items())
-            made = self.con.sql(f"select {values} from {layered(self.raw, list(fits.values()))}").to_arrow_table()
+            self.con.register("_dq_unfit", table.select([slot(index) for index in fits]))
+            with self._as_written():
+                made = self.con.sql(
+                    f"select {values} from {layered('_dq_unfit', list(fits.values()))}"
+                ).to_arrow_table()
             self._arrays |= dict(zip(made.column_names, made.columns, strict=True))
-            for index in fits:
-                self.seen[index] = 0
-                for found in pc.unique(made[bits(index)]).to_pylist():
-                    self.seen[index] |= found
+            self.seen |= {index: reduce(or_, pc.unique(made[bits(index)]).to_pylist(), 0) for index in fits}
         self.counts = [len(table)]
         self.malformed = len(table) - table[MALFORMED].null_count if MALFORMED in self._arrays else 0
-        return True
+        return fits
 
     def _in_table(self, fits: Mapping[int, Fit]) -> None:
         """Of text that is just its typed value printed, only the value is kept."""
@@ -139,9 +167,9 @@ class Layout:
         if skips := self._skips():
             kept.append(f"{skips} as _dq_empty")
             shown.append("_dq_empty")
-        self.con.execute(
-            f"create temp table {table} as select {', '.join(kept)} from {layered(self.raw, list(fits.values()))}"
-        )
+        rows = layered(self.raw, list(fits.values()))
+        with self._as_written():
+            self.con.execute(f"create temp table {table} as select {', '.join(kept)} from {rows}")
         if self._table:
             self.con.execute(f"drop table {self._table}")
         self._table, self._typed = table, f"(select {', '.join(shown)} from {table})"
@@ -186,6 +214,12 @@ def bits(index: int) -> str:
 
 def misfit(index: int) -> str:
     return f"({bits(index)} & {MISFIT} = {MISFIT})"
+
+
+def _survives_arrow(target: Type) -> bool:
+    from python_gate.inputs.frames import ARROW
+
+    return target.sql in ARROW or target.kind == "decimal"
 
 
 def _name() -> str:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import chain, islice
 
 from python_gate.inputs.source import MAX_LINE, Unreadable
 
+_BLOCK = 64
 _INSIDE = '[^"]*(?:""[^"]*)*'
 
 
@@ -50,39 +52,44 @@ class Splitter:
 
 
 def numbered(
-    lines: Iterable[str], splitter: Splitter, width: int, spare: range, name: str, number: int
-) -> Iterator[tuple[int, str, bool]]:
-    """Each record that isn't empty: its line, counted on from `number`, its text, and whether it has `width` cells.
+    lines: Iterator[str], splitter: Splitter, width: int, spare: range, name: str, number: int
+) -> Iterator[tuple[int, list[str], bool]]:
+    """Runs of records: the line of the first, counted on from `number`, their texts, and whether they are sound.
 
-    A record with a number of cells in `spare` differs only in empty cells at its end, and is evened out.
+    A sound record has `width` cells. One whose count is in `spare` and differs only by empty cells is evened out.
     """
-    separator, whole, lines = splitter.separator, splitter.record_of(width).fullmatch, iter(lines)
+    separator, whole = splitter.separator, splitter.record_of(width).fullmatch
     gap = 0  # empty lines since the last value of a one-column file
-    for line in lines:
-        number += 1
-        start, text = number, line.rstrip("\r\n")
-        if len(line) > MAX_LINE:
-            raise Unreadable(f"{name} line {start} is over the limit of {MAX_LINE >> 20} MiB. Check its line ends.")
-        quoted = '"' in text
-        sound = bool(whole(text)) if quoted else text.count(separator) == width - 1
-        if quoted and not sound:
-            more = splitter.rest(line, lines)
+    while block := list(islice(lines, _BLOCK)):
+        texts = [line.rstrip("\r\n") for line in block]
+        if max(map(len, texts)) >= MAX_LINE:
+            at = number + 1 + texts.index(max(texts, key=len))
+            raise Unreadable(f"{name} line {at} is over the limit of {MAX_LINE >> 20} MiB. Check its line ends.")
+        sounds = [bool(whole(text)) if '"' in text else text.count(separator) == width - 1 for text in texts]
+        if all(sounds) and (width > 1 or (not gap and all(map(str.strip, texts)))):
+            yield number + 1, texts, True
+            number += len(block)
+            continue
+        rest = iter(block)
+        for line in rest:
+            start = number = number + 1
+            more = splitter.rest(line, chain(rest, lines)) if '"' in line else []
             text = "".join([line, *(more or ())]).rstrip("\r\n")
-            number += len(more or ())
-            sound = bool(whole(text))
+            sound = bool(whole(text)) if '"' in text else text.count(separator) == width - 1
             # A stray quote closes at the next one, rows later: they must not vanish into one rejected line.
             if more is None or (more and not sound and _swallows(more, text, splitter, width)):
                 raise Unreadable(f"{name} has a quote on line {start} that is never closed. Close it, or double it.")
-        if not text.strip(separator + " \t"):
-            gap += 1
-            continue
-        if not sound and (cells := splitter.cells(text)) and len(cells) in spare and not any(cells[width:]):
-            text = text + separator * (width - len(cells)) if len(cells) < width else text[: text.rindex(separator)]
-            sound = True
-        if gap and width == 1:
-            yield from ((empty, "", True) for empty in range(start - gap, start))
-        gap = 0
-        yield start, text, sound
+            number += len(more)
+            if not text.strip(separator + " \t"):
+                gap += 1
+                continue
+            if not sound and (cells := splitter.cells(text)) and len(cells) in spare and not any(cells[width:]):
+                text = text + separator * (width - len(cells)) if len(cells) < width else text[: text.rindex(separator)]
+                sound = True
+            if gap and width == 1:
+                yield start - gap, [""] * gap, True
+            gap = 0
+            yield start, [text], sound
 
 
 def _swallows(more: list[str], text: str, splitter: Splitter, width: int) -> bool:

@@ -93,7 +93,7 @@ def match(
         else:
             column, kept = declared.get(key), in_table.get(key)
             name = column.name if column else kept or arrived.name.strip()
-            types = column and declared_type(column, con), kinds.named(stored[kept]) if kept else None
+            types = declared_type(column, con) if column else None, kinds.named(stored[kept]) if kept else None
             matches[key] = Match(index, name, arrived, column, *types)
     needed = {key: column.name for key, column in declared.items() if not column.optional and key not in _OURS}
     for part in source.parts or [source]:

@@ -12,12 +12,13 @@ QUIET_SECONDS = 2.0
 
 @contextmanager
 def counter(what: str) -> Iterator[Callable[[int], None]]:
-    start, shown = time.monotonic(), False
+    due, shown = time.monotonic() + QUIET_SECONDS, False
+    on_terminal = bool(sys.stderr and sys.stderr.isatty())
 
     def show(rows: int) -> None:
-        nonlocal shown
-        if time.monotonic() - start >= QUIET_SECONDS and sys.stderr and sys.stderr.isatty():
-            shown = True
+        nonlocal due, shown
+        if on_terminal and time.monotonic() >= due:
+            due, shown = time.monotonic() + 0.2, True
             print(f"\rReading {what}: {rows:,} rows", end="", file=sys.stderr, flush=True)
 
     try:

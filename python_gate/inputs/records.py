@@ -53,7 +53,7 @@ def from_chunk(items: list[Any], con: DuckDBPyConnection, decimals: bool, lines:
 
 
 def from_lists(
-    columns: list[tuple[str, Sequence[Any]]], rows: int, con: DuckDBPyConnection, decimals: bool, extras: dict[str, Any]
+    columns: list[tuple[str, list[Any]]], rows: int, con: DuckDBPyConnection, decimals: bool, extras: dict[str, Any]
 ) -> Source:
     source = frames.from_arrays(
         [(name, objects.column(cells, name, decimals), True) for name, cells in columns], rows, con
@@ -98,7 +98,9 @@ def keep(source: Source, con: DuckDBPyConnection, after: Source | None = None) -
     start = f"insert into {table}" if after else f"create temp table {table} as"
     con.execute(f"{start} select {', '.join(values)} from _dq_chunk")
     con.unregister("_dq_chunk")
-    return replace(source, relation=table, arrow=None, rows=before + (source.rows or 0))
+    return replace(
+        source, relation=table, arrow=None, small=source.small and not after, rows=before + (source.rows or 0)
+    )
 
 
 def _text(item: object) -> str:

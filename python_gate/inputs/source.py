@@ -50,6 +50,7 @@ class Source:
     infers: str = "nothing"  # what undeclared text may turn out to be: "nothing", "times" or "anything"
     typed_cells: bool = False  # each value has a type of its own, as in JSON
     semicolons: bool = False
+    small: bool = True  # planning a query costs more than running it
     name: str = ""  # of the file
     unit: str = "row"  # what LINE, or else ROW, counts
     above: int = 0  # lines above the first row
@@ -110,6 +111,7 @@ def stack(parts: Sequence[Source], key: Callable[[str], str]) -> Source:
         infers=max((part.infers for part in parts), key=("nothing", "times", "anything").index),
         typed_cells=any(part.typed_cells for part in parts) or any(column.cells for column in columns),
         semicolons=any(part.semicolons for part in parts),
+        small=all(part.small for part in parts),
         parts=parts,
     )
 

@@ -16,13 +16,16 @@ DOT_MARK = "1,234.5"
 COMMA_MARK = "1.234,5"
 CLOCK_12 = "%I:%M %p"
 JSON_TEXT = "json text"
+UNPROVEN = "?"  # before a spelling that served one batch, but must not decide for the next
 
 _SPACES = " \u00a0\u202f'\u2019"
+_SIGN = "[+\u2212-]?"
+_LAKHS = r"[1-9]\d?(,\d\d)+,\d{3}"
 _POWER = r"([eE][+-]?\d+)?"
 NUMBERS = {
     PLAIN: rf"[+-]?(\d+\.?\d*|\.\d+){_POWER}",
-    DOT_MARK: rf"[+\x{{2212}}-]?((\d+|[1-9]\d{{0,2}}([,{_SPACES}]\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}})(\.\d*)?|\.\d+){_POWER}",
-    COMMA_MARK: rf"[+\x{{2212}}-]?(\d+|[1-9]\d{{0,2}}([.{_SPACES}]\d{{3}})+)(,\d+)?{_POWER}",
+    DOT_MARK: rf"{_SIGN}((\d+|[1-9]\d{{0,2}}([,{_SPACES}]\d{{3}})+|{_LAKHS})(\.\d*)?|\.\d+){_POWER}",
+    COMMA_MARK: rf"{_SIGN}(\d+|[1-9]\d{{0,2}}([.{_SPACES}]\d{{3}})+)(,\d+)?{_POWER}",
 }
 OFFSET = r" ?([Zz]|UTC|GMT|[+-]([01]\d|2[0-3])(:?[0-5]\d)?)"
 TIME_OF_DAY = r"\d\d?:\d\d(:\d\d(\.\d{1,6})?)?( ?[AaPp][Mm])?"

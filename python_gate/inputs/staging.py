@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from decimal import Decimal
 from itertools import chain
 from typing import Any
 
@@ -90,4 +91,10 @@ def _read(data: Any, contract: Contract, con: duckdb.DuckDBPyConnection, replay:
         return Files(paths, contract, con)
     from python_gate.inputs import records
 
-    return records.from_records(chain(first, items), con, decimals=not replay)
+    rows = chain(first, items)
+    return records.from_records(map(_as_written, rows) if replay else rows, con, decimals=not replay)
+
+
+def _as_written(row: Mapping[str, Any]) -> dict[str, Any]:
+    """A long number in the quarantine may have been a decimal, which the rule for floats would cut to 15 digits."""
+    return {k: Decimal(repr(v)) if isinstance(v, float) and len(repr(v)) > 16 else v for k, v in row.items()}

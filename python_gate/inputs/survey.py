@@ -17,7 +17,7 @@ STRAYS = 10  # a spelling holds "throughout" if it has over this many values for
 @dataclass(frozen=True)
 class Finding:
     spelling: str = PLAIN
-    shown: bool = False  # the data itself showed it, so it is worth remembering
+    shown: bool = False  # by this batch or an earlier one, so it is worth remembering
     doubt: str | None = None  # two readings fit: which setting decides
     doubtful: str = "true"  # SQL for the values of `text` that have two readings
 
@@ -46,7 +46,7 @@ def numbers(con: DuckDBPyConnection, texts: str, remembered: str | None, wary: b
             return Finding(DOT_MARK, True)
         return Finding(PLAIN, dots > commas)
     if remembered in NUMBERS:
-        return Finding(COMMA_MARK if remembered == COMMA_MARK else DOT_MARK if grouped else PLAIN)
+        return Finding(COMMA_MARK if remembered == COMMA_MARK else DOT_MARK if grouped else PLAIN, True)
     if grouped and grouped * STRAYS < ungrouped:
         return Finding()
     if n["1,500"] or (n["1.500"] and (wary or grouped)):
@@ -81,7 +81,7 @@ def times(con: DuckDBPyConnection, texts: str, samples: list[str], target: Type,
             # One mistyped date must not turn a whole column round.
             return doubt if known not in (None, spelling) and own * STRAYS < differ else Finding(spelling, True)
     if known or not (differ or only_a):
-        return Finding(known or first)
+        return Finding(known or first, bool(known))
     return doubt if differ or only_a == only_b else Finding(first if only_a > only_b else second)
 
 

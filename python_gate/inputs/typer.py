@@ -13,7 +13,7 @@ from python_gate.inputs import inference, kinds, layout, matching, survey
 from python_gate.inputs.fit import DOT, FILLED, MISFIT, THREE_DECIMALS, Reading
 from python_gate.inputs.kinds import JSON, TEXT, Type
 from python_gate.inputs.source import Source, fold, place, slot
-from python_gate.inputs.spellings import COMMA_MARK, DOT_MARK, JSON_TEXT, NUMBERS, PLAIN, matches
+from python_gate.inputs.spellings import COMMA_MARK, DOT_MARK, JSON_TEXT, NUMBERS, PLAIN, UNPROVEN, matches
 
 _SAMPLE = 200
 
@@ -42,7 +42,11 @@ class Typer:
 
     def batch(self, stored: Mapping[str, str], remembered: Mapping[str, str]) -> Batch:
         found, faults = matching.match(self.source, self.contract, stored, self.con)
-        known = {fold(name): spelling for name, spelling in remembered.items()}
+        known = {
+            fold(name): spelling.removeprefix(UNPROVEN)
+            for name, spelling in remembered.items()
+            if self.replay or not spelling.startswith(UNPROVEN)
+        }
         columns = [self._column(match, known.get(fold(match.name))) for match in found]
         self._sample([column for column in columns if column.guessed], f"(from {{}} limit {_SAMPLE})")
         self.rows.convert({column.index: column.reading for column in columns})
@@ -187,7 +191,9 @@ class Typer:
         return Fault("type", "values with one reading", found, (name,), tuple(examples), blocks)
 
     def _publish(self, columns: list[_Column], faults: list[Fault], where: str) -> Batch:
-        fields, sources, misfits, spellings = [], {}, {}, {}
+        fields, spellings = [], {}
+        sources: dict[str, str] = {}
+        misfits: dict[str, int] = {}
         for column in columns:
             name, index, reading = column.match.name, column.index, column.reading
             raw = name if reading.idle else slot(index)
@@ -211,7 +217,13 @@ class Typer:
         if reading.target.kind == "json":
             return None if reading.typed_cells else JSON_TEXT
         if finding:
-            return finding.spelling if finding.shown or (column.remembered and finding.spelling != PLAIN) else None
+            return (
+                finding.spelling
+                if finding.shown
+                else UNPROVEN + finding.spelling
+                if finding.spelling != PLAIN
+                else None
+            )
         return PLAIN if reading.target.temporal or (reading.target.number and self._seen(column, DOT)) else None
 
 
