@@ -98,7 +98,8 @@ def _page(result: Result, owner: str | None, checks: list[Check], topic: str) ->
     verdict = {"test": "FAILING", "build": "NOT PUBLISHED"}.get(result.command, "BLOCKED")
     headline = f"{verdict} {result.table}" + (f": {plural(len(checks), 'check')} failed" if checks else "")
     step = rebuild(result.table) if result.command == "build" else result.next_step
-    findings = [f"- {line}" for line in listing([finding(check) for check in checks], 10)]
+    causes = [check for check in result.checks if check.status == "quarantine"]  # of a `quarantine_rate` that failed
+    findings = [f"- {line}" for line in listing([finding(check) for check in checks + causes], 10)]
     return News("page", owner, headline, [_outcome(result), *findings, f"Next: {step}"], topic)
 
 

@@ -139,6 +139,7 @@ def _of_runs(project: Project, con: DuckDBPyConnection) -> Iterator[Problem]:
         table, run_id = project.tables[run["table_name"]], run["blocked_run"] or run["run_id"]
         checks = [check_of(row, table) for row in faults.get((table.name, run_id), [])]
         failed = tuple(check for check in checks if check.status in BLOCKING)
+        failed += tuple(check for check in checks if check.status == "quarantine")  # they explain `quarantine_rate`
         about = (table.name, table.owner)
         if run["command"] == "build":
             if run["blocked"]:

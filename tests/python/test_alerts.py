@@ -65,6 +65,11 @@ def test_a_blocked_batch_pages_with_counts_and_no_values(slack, tmp_path):
     assert "private-value" not in json.dumps(slack.posts) + (tmp_path / "alerts.json").read_text()
 
 
+def test_a_page_for_too_many_rejects_names_what_rejected_them(slack, tmp_path):
+    announce([result(Check("rate", "quarantine_rate", "fail"), check(status="quarantine"))], tmp_path)
+    assert "- quarantine_rate: fail\n- not_null(email)" in slack.texts()[0]
+
+
 def test_warnings_and_quarantine_page_nobody(slack, tmp_path):
     announce([result(check(status="warn"), check("id", "quarantine"))], tmp_path)
     assert not slack.posts and not list(tmp_path.iterdir())

@@ -2,6 +2,7 @@ from functools import partial
 
 import pytest
 from histories import History, a_table, a_test, slack_on_loopback
+from projects import make_project, run, table
 
 from python_gate.outputs.announce import announce, announce_dbt
 from python_gate.result import Check, Result
@@ -31,12 +32,12 @@ def dq(history, monkeypatch, capsys):
 def digest(dq, slack):
     """Run the command, and return what Slack got."""
 
-    def run(*words):
+    def told(*words):
         slack.posts.clear()
         assert dq(*words)[0] == 0
         return slack.texts()
 
-    return run
+    return told
 
 
 def test_each_owner_gets_their_warnings_once(history, digest):
@@ -124,3 +125,29 @@ def test_nothing_counts_as_told_until_it_is_sent(history, dq, digest, slack, mon
     assert "Sent 0 messages. 1 could not be sent; the next run tries again." in dq()[1]
     assert len(digest()) == 1
     assert dq()[1].startswith("There is nothing new to tell.")
+
+
+def test_the_real_gate_and_real_dbt_reach_the_owner(tmp_path, slack):
+    columns = {"id": {"data_type": "bigint", "data_tests": ["not_null"]}, "name": "varchar"}
+    model = {"name": "people", "config": {"meta": {"owner": "finance"}}}
+    model["columns"] = [{"name": "name", "data_tests": ["not_null"]}]
+    files = {
+        "models/people.sql": "{{ config(materialized='table') }} select * from {{ source('s', 't') }}",
+        "models/people.yml": {"models": [model]},
+        "bad.csv": "id,name\n,private-value\n",
+        "good.csv": "id,name\n1,\n",
+    }
+    hooks = {"on-run-end": "{{ dq.record(results) }}", "models": {"+post-hook": "{{ dq.audit() }}"}}
+    make_project(tmp_path, [table("t", columns)], files, **hooks)
+    assert [run(tmp_path, "dq", "load", "s.t", file).returncode for file in ("bad.csv", "good.csv")] == [1, 0]
+    assert run(tmp_path, "dbt", "build").returncode == 1
+    assert run(tmp_path, "dq", "digest").returncode == 0
+    assert [text.split(":")[0].splitlines()[0] for text in slack.texts()] == [
+        "BLOCKED s.t",
+        "RECOVERED s.t",
+        "NOT PUBLISHED people",
+    ]
+    assert "private-value" not in str(slack.posts)
+    status = run(tmp_path, "dq", "status")
+    assert status.returncode == 1 and "HELD BACK people" in status.stdout and "not_null(name)" in status.stdout
+    assert [run(tmp_path, "dq", command).returncode for command in ("report", "dictionary")] == [0, 0]

@@ -78,6 +78,16 @@ def test_what_needs_attention_comes_first_and_leads_to_its_table(shop, opened):
     assert drawing.locator(".band").bounding_box()["height"] > 0
 
 
+def test_a_columns_type_failure_ends_with_the_next_good_batch(tmp_path, opened):
+    history = History(tmp_path, a_table("shop.orders"))
+    history.run("shop.orders", "load", "quarantined", {"type.amount": "quarantine"}, hours_ago=24)
+    history.run("shop.orders", "load", "passed", {"type": "pass"})
+    page, _ = opened(history)
+    page.locator("summary").click()
+    expect(page.locator(".check .pill")).to_have_text(["pass"])
+    expect(page.locator(".check")).to_contain_text("type(amount): 3 rows")
+
+
 def test_gaps_are_listed(shop, opened):
     page, _ = opened(shop)
     expect(page.locator(".gap h3")).to_have_text(["No key test", "No freshness test", "No owner"])

@@ -6,6 +6,7 @@ import datetime as dt
 import json
 import shlex
 from collections import defaultdict
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from python_gate import sql
@@ -26,24 +27,29 @@ Row = dict[str, Any]
 _DAY = "epoch_us(run_at) // 86400000000"
 _RANK = f"case status {' '.join(f'when {status!r} then {rank}' for rank, status in enumerate(STATUSES))} end"
 
+# The gate names these after a column only when they fail, so each kind is one check here.
+_RESULTS = """(
+    select * replace (if(check_name = check_id and test in ('format', 'schema', 'type'), test, check_id) as check_id)
+    from check_results
+)"""
 _CHECKS = f"""
     with daily as (
         select table_name, check_id, {_DAY} - {{first}} as day, max({_RANK}) as worst, max(run_at) as last_at,
             count(*) filter (status = 'pass') as passed, count(*) filter (status != 'skipped') as judged
-        from check_results where {_DAY} >= {{first}} group by all
+        from {_RESULTS} where {_DAY} >= {{first}} group by all
     ), series as (
         select table_name, check_id, max(last_at) filter (judged > 0) as judged_at, max(last_at) as last_at,
             list(day) as day, list(worst) as worst, list(passed) as passed, list(judged) as judged
         from daily group by all
     )
     select distinct on (table_name, check_id) c.* exclude (sample, run_at), day, worst, passed, judged
-    from check_results c join series s
+    from {_RESULTS} c join series s
         on (c.table_name, c.check_id) = (s.table_name, s.check_id) and c.run_at = coalesce(judged_at, last_at)
     order by c.table_name, c.check_id, {_RANK} desc
 """
 _FAILURES = f"""
     select distinct on (table_name, check_id) * exclude (run_at), epoch(run_at) as happened
-    from check_results where status not in ('pass', 'skipped') and {_DAY} >= {{first}}
+    from {_RESULTS} where status not in ('pass', 'skipped') and {_DAY} >= {{first}}
     order by table_name, check_id, run_at desc
 """
 _VOLUME = f"""
@@ -137,7 +143,8 @@ def _checks(project: Project, table: Contract, rows: list[Row], failures: list[R
             checks[check.id] |= {"status": check.status, "days": "".join(marks)}
     for row in failures:
         if row["check_id"] in checks:
-            failure = {"at": row["happened"], "text": finding(check_of(row, table)), "records": _sample(row, table)}
+            text = finding(replace(check_of(row, table), expected=""))
+            failure = {"at": row["happened"], "text": text, "records": _sample(row, table)}
             checks[row["check_id"]]["failure"] = failure
     return {
         "checks": [{"id": key, **check} for key, check in checks.items()],

@@ -164,7 +164,7 @@ function checkRow(check) {
   const records = failure?.records.map((record) => columns.map((name) => new Map(record).get(name) ?? null));
   return make("div", "check",
     make("div", "", make("h4", "", check.label), check.threshold && quiet(`Expects ${check.threshold}.`), check.reason && quiet(`Why: ${check.reason}`)),
-    pill(check.status ?? "not run"), strip([check]), make("span", "score quiet", { error: "blocks", warn: "warns" }[check.severity]),
+    pill(check.status ?? "not run"), strip([check]), make("span", "score quiet", { error: "must pass", warn: "warns" }[check.severity]),
     failure && failure.at >= (facts.first + firstDay()) * DAY && make("div", "wide",
       make("p", "next", make("b", "", `Last failed ${time(failure.at)}: `), failure.text), columns.length > 0 && grid(columns, records)));
 }
