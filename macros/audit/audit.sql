@@ -13,6 +13,7 @@
   {% set python = model.get('language') == 'python' %}
   {% if python and not load_cached_relation(this) %}{% do dq.uncommit_first_build() %}{% endif %}
   {% do dq.run_later_hooks() %}
+  {% do context.update({'dq_audited': {'id': model.unique_id, 'lineage': dq.lineage([model.unique_id])}}) %}
   {% set tests, checks = dq.blocking_tests(), {} %}
   {% set note = {'blocked': true, 'checks': checks} %}
   {% do dq.run_notes().audits.update({model.unique_id: note}) %}

@@ -66,12 +66,13 @@
     {% set node = graph.nodes[id] %}
     {% if node.name == varargs[-1] and (varargs | length == 1 or node.package_name == varargs[0])
       and node.get('version') | string == (node.get('latest_version') if version is none else version) | string %}
-      {% if node.config.materialized != 'ephemeral' %}
+      {% if not dq.is_inlined(node) %}
         {{ return(dq.built_relation(node) or api.Relation.create(node.database, node.schema, node.alias)) }}
       {% endif %}
-      {% set name = '__dbt__cte__' ~ node.alias %}
+      {% set name = '__dbt__cte__' ~ modules.re.sub('\\W', '_', id) %}
       {% if name not in scope.ctes %}
-        {% do scope.ctes.update({name: dq.as_node(node, scope.ctes, {'config': builtins.config}, render, [node.raw_code])}) %}
+        {% do scope.ctes.update({name: dq.seed_query(node) if node.resource_type == 'seed'
+          else dq.as_node(node, scope.ctes, {'config': builtins.config}, render, [node.raw_code])}) %}
       {% endif %}
       {{ return(api.Relation.create(identifier=name, type='cte').quote(identifier=false)) }}
     {% endif %}
@@ -79,6 +80,20 @@
   {{ exceptions.raise_compiler_error(scope.node.name ~ ' calls ref(' ~ varargs | join(', ') ~ ') where dbt cannot see it.'
     ~ ' Name it in a `depends_on` comment at the top of ' ~ scope.node.original_file_path ~ '.') }}
 {% endmacro %}
+
+
+{# A seed's file, typed as dbt would: by `column_types`, else as numbers, ISO dates or text. #}
+{% macro seed_query(seed) -%}
+  select * from read_csv(
+    {{ dq.literal(modules.re.sub('([*?[])', '[\\1]', seed.root_path ~ '/' ~ seed.original_file_path)) }},
+    header = true, skip = 0, delim = {{ dq.literal(seed.config.delimiter) }}, quote = '"', escape = '"', comment = '',
+    nullstr = ['', 'null'], hive_partitioning = false, sample_size = -1, dateformat = '%Y-%m-%d',
+    auto_type_candidates = ['bigint', 'double', 'date', 'varchar']
+    {%- for column, type in seed.config.column_types.items() %}
+      {{ ', types = {' if loop.first else ', ' }}{{ dq.literal(column) }}: {{ dq.literal(type) }}{{ '}' if loop.last }}
+    {%- endfor %}
+  )
+{%- endmacro %}
 
 
 {# Where a node's rows are now, which under --defer may be another environment. None if it was never built. #}

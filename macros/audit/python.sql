@@ -6,6 +6,8 @@
   {# DuckDB renames no table that has an index. #}
   {% do drop_indexes_on_relation(this) %}
   {% call statement('dq_uncommit', auto_begin=true) %}
+    commit;
+    begin;
     alter table {{ this }} rename to {{ staging.include(database=false, schema=false) }};
     commit;
     begin;

@@ -38,27 +38,12 @@
 {% endmacro %}
 
 
-{# The names that are `sensitive` in what the test reads, or anywhere upstream: a model inherits its parents' secrets. #}
-{% macro sensitive_names(test) %}
-  {% set names = [] %}
-  {% for node in dq.lineage(test.depends_on.nodes).values() %}
-    {% for column in node.get('columns', {}).values() %}
-      {% for meta in [column.get('meta'), (column.get('config') or {}).get('meta')]
-        if meta and meta.get('dq') is mapping and meta.dq.get('sensitive') %}
-        {% do names.append(column.name.strip('"`') | lower) %}
-      {% endfor %}
-    {% endfor %}
-  {% endfor %}
-  {{ return(names) }}
-{% endmacro %}
-
-
 {# Up to five records of the test's query, as text. #}
 {% macro failing_sample(test, query) %}
   {% set hidden, subject, re = dq.sensitive_names(test), dq.subject(test), modules.re %}
-  {% set plain = dq.returns_rows(test) and '__dbt__cte__' not in query %}
+  {% set plain = dq.returns_rows(test) %}
   {# Any other query that names a sensitive column may return its values under another name. #}
-  {% for name in hidden if not plain and re.search('(?i)(?<!\\w)' ~ re.escape(name) ~ '(?!\\w)', query) %}
+  {% for name in hidden if not plain and dq.mentions(query, name) %}
     {{ return([]) }}
   {% endfor %}
   {% if plain and subject.test == 'not_null' %}
@@ -68,7 +53,9 @@
   {% set rows, records = run_query('select * from (' ~ query ~ '\n) dq_sample limit 5'), [] %}
   {% for row in rows %}
     {% set record = {} %}
-    {% for name, value in zip(rows.column_names, row) if name | lower not in hidden + ['dq_fails', 'dq_failing', 'dq_rows'] %}
+    {# A join's second `email` comes back as `email_1`. #}
+    {% for name, value in zip(rows.column_names, row)
+      if name | lower not in hidden + ['dq_fails', 'dq_failing', 'dq_rows'] and re.sub('[_:]\\d+$', '', name | lower) not in hidden %}
       {% set label = subject.columns[0] if subject.columns and name in ['unique_field', 'value_field', 'from_field'] else name %}
       {% do record.update({label: none if value is none else value | lower if value is boolean else (value | string)[:200]}) %}
     {% endfor %}

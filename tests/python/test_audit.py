@@ -46,6 +46,9 @@ HELD = {
     "models/python_incremental.py": (PYTHON % "'incremental', indexes=[{'columns': ['id']}]", POSITIVE),
     "models/custom.sql": (ROWS, {"among": {"arguments": {"allowed": "{{ var('allowed', [10, 20]) }}"}}}),
     "models/via_ephemeral.sql": (ROWS, related("allowed")),
+    "models/via_sibling.sql": (ROWS, related("positives")),
+    "models/via_child.sql": (ROWS, related("positive_child")),
+    "models/via_seed.sql": (ROWS, related("amounts")),
     "models/by_singular.sql": (ROWS, None),
     "models/broken_test.sql": (ROWS, {"dq.expression": {"arguments": {"expression": "amount > 0 or error('no')"}}}),
 }
@@ -57,6 +60,8 @@ PUBLISHED = {
     "models/opted_out.sql": (configured("meta={'dq_audit': false}"), POSITIVE),
     "models/cleaned.sql": (configured("post_hook='update {{ this }} set amount = abs(amount)'"), POSITIVE),
     "models/sibling.sql": (ROWS, related("warned")),
+    "models/seeded.sql": (ROWS, related("growing")),
+    "models/racing.sql": (ROWS, related("cleaned")),
 }
 HELD_NAMES = [Path(name).stem for name in HELD] + ["snap"]
 
@@ -76,14 +81,19 @@ def built(tmp_path_factory):
     models = {**HELD, **PUBLISHED, "models/python_first.py": (PYTHON % "'incremental'", POSITIVE)}
     snapshot = {"relation": "source('s', 'input')", **describe("snap", POSITIVE)}
     snapshot["config"] |= {"unique_key": "id", "strategy": "check", "check_cols": "all"}
+    typed = {"name": "growing", "config": {"column_types": {"amount": "integer"}}}
     files = {name: text for name, (text, _) in models.items()} | {
         "models/models.yml": {"models": [describe(Path(name).stem, test) for name, (_, test) in models.items()]},
         "models/child.sql": "select * from {{ ref('plain') }}",
+        "models/positives.sql": ROWS + " where amount > 0",
+        "models/positive_child.sql": "select * from {{ ref('via_child') }} where amount > 0",
+        "seeds/amounts.csv": "amount\n10\n20\n",
+        "seeds/growing.csv": "amount\n10\n20\n",
         "models/tens.sql": configured("materialized='ephemeral'", "select unnest([10, 20]) as amount"),
         "models/allowed.sql": configured("materialized='ephemeral'", "select * from {{ ref('tens') }} -- note"),
         "snapshots/snap.yml": {"snapshots": [snapshot]},
         "seeds/listed.csv": "id,amount\n1,10\n",
-        "seeds/listed.yml": {"seeds": [describe("listed", POSITIVE)]},
+        "seeds/seeds.yml": {"seeds": [describe("listed", POSITIVE), typed]},
         "tests/no_negatives.sql": "select id from {{ ref('by_singular') }} where amount < 0",
         "macros/among.sql": "{% test among(model, column_name, allowed) %} select * from {{ model }} "
         "where {{ column_name }} not in ({{ allowed | join(', ') }}) {% endtest %}",
@@ -100,7 +110,7 @@ def built(tmp_path_factory):
     before = contents(folder, [*HELD_NAMES, "child", "listed"])
 
     query(folder, "insert into raw.input values (3, -5, 'secret@example.com')")
-    write(folder, {"seeds/listed.csv": "id,amount\n1,-1\n"})
+    write(folder, {"seeds/listed.csv": "id,amount\n1,-1\n", "seeds/growing.csv": "amount\n10\n20\n-5\n"})
     bad = run(folder, "dbt", "build", "--threads", 4, "--exclude", "tag:off")
     statuses = {name: status for name, (status, _) in dbt_results(folder).items()}
     results = json.loads((folder / "target/run_results.json").read_text())
@@ -151,8 +161,8 @@ def test_a_column_that_is_sensitive_upstream_is_shown_nowhere(built):
 
 
 def test_a_test_that_would_race_is_left_to_dbt_with_a_notice(built):
-    assert "cannot hold back sibling, as warned may not be built yet" in built.bad.stdout
-    assert "-- depends_on: {{ ref('warned') }}" in built.bad.stdout
+    assert "cannot hold back racing, as cleaned may not be built yet" in built.bad.stdout
+    assert "-- depends_on: {{ ref('cleaned') }}" in built.bad.stdout
 
 
 def test_a_python_model_leaves_nothing_behind(built):

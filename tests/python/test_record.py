@@ -36,7 +36,9 @@ def sources(ceiling):
 def recorded(tmp_path_factory):
     """A green build with warnings, a red test after a threshold was edited, and a stale source."""
     files = {
-        "models/copy.sql": "select * from {{ source('s', 'input') }}",
+        "models/copy.sql": "with a as (select *, coalesce(email, '') as contact from {{ source('s', 'input') }})\n"
+        'select *, cast(contact as varchar) as "Mail To", amount * 2 as twice from a',
+        "tests/joined.sql": "{{ config(severity='warn') }} from {{ ref('copy') }} a, {{ ref('copy') }} b",
         "tests/only_counts.sql": "{{ config(severity='warn') }} select cast(note as int) as n from {{ ref('copy') }}",
         "tests/no_table.sql": "select 1 where false",
     }
@@ -77,7 +79,7 @@ def test_every_verdict_of_dbt_is_there_passes_too(recorded):
     rows = checks(recorded, "check_name, status, failures", "run_at = (select min(run_at) from dq.runs)")
     tests = {name: verdict for name, verdict in recorded.verdicts.items() if verdict[0] != "success"}
     assert {name: (status, failures) for name, status, failures in rows} == tests
-    assert len(tests) == 9
+    assert len(tests) == 10
 
 
 def test_a_check_keeps_its_identity_when_its_threshold_is_edited(recorded):
@@ -105,6 +107,7 @@ def test_samples_are_capped_and_hold_no_sensitive_value(recorded):
     assert samples["accepted_values.note"] == [{"note": ODD, "n_records": "8"}]
     assert list(samples["not_null.amount"][0]) == ["id", "amount", "note", "seen"]
     assert len(samples["matches.email"]) == 5
+    assert {"twice", "twice_1"} <= set(samples["joined"][0])
     assert "secret@" not in str(checks(recorded, "*", "true"))
 
 
@@ -115,7 +118,7 @@ def test_a_sample_that_raises_costs_only_the_sample(recorded):
 @pytest.mark.parametrize(
     ("damage", "repair", "words"),
     [
-        ("alter table dq.check_results rename found to f", "alter table dq.check_results rename f to found", "not be written"),
+        ("alter table dq.check_results rename to away", "alter table dq.away rename to check_results", "not be written"),
         ("update dq.format set version = 99", "update dq.format set version = 1", "format 99, newer than"),
     ],
 )  # fmt: skip
