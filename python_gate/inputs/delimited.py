@@ -19,7 +19,7 @@ from python_gate.inputs import header, lines, progress
 from python_gate.inputs.kinds import TEXT
 from python_gate.inputs.source import LINE, MAX_LINE, Arrived, Source, Unreadable, limit_columns, slot
 
-_SMALL = 8 * 2**20  # up to this size, a second reading is a fair price for exact line numbers
+_SMALL = 8 * 2**20
 
 
 class Irregular(Exception):
@@ -71,13 +71,12 @@ def read(path: Path, name: str, wanted: set[str], separators: str, careful: bool
     counted = pool.submit(_count, path, layout)
     pool.shutdown(wait=False)
 
-    def counts_lines(rows: int) -> bool:
-        if counted.result() is None or (source.small and counted.result() != rows):
+    def confirm(rows: int) -> None:
+        if counted.result() != rows:  # so no line is dropped unseen, and a row's number gives its line's
             raise Irregular
-        return counted.result() == rows
 
     values = ", ".join(f"nullif({column}, '') as {column}" for column in slots)
-    return replace(source, relation=f"(select {values} from {scan})", counts_lines=counts_lines)
+    return replace(source, relation=f"(select {values} from {scan})", confirm=confirm)
 
 
 def _scan(path: Path, columns: list[str], layout: _Layout, options: str, longest: int) -> str:

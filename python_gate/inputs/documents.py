@@ -40,7 +40,8 @@ def read(
             opening = [line.strip() for line in file.readlines(2**16) if line.strip()][:2]
             opening += [file.read(1024).strip()]
         one_a_line = bool(len(opening) > 1 and opening[1] and isinstance(_parsed(opening[0]), dict))
-        if one_a_line or (lines and not opening[0].startswith("[")):
+        is_list = opening[0].startswith("[") and not (opening[0].endswith("]") and opening[1])
+        if one_a_line or (lines and not is_list):
             source, unit = records.gather(_lines(path, name, records_at, con), con, name), "line"
         else:
             items = _rows(_document(path, name), name, records_at, wanted)

@@ -28,6 +28,7 @@ class Reading:
     zone: str | None = None
     nulls: tuple[str, ...] = ()
     declared: bool = True  # if not, 007 is a code and no number
+    shape: str | None = None  # a pattern that text must match as well, where the type was only guessed
     typed_cells: bool = False  # a date among the values was written as ISO text, whatever `format` says
 
     @property
@@ -179,7 +180,8 @@ class Fit:
         rest = self._let(f"case when {quick} is null then {text} end") if quick else text
         nulls = (*NULLS, *reading.nulls, *(["nan"] if target.kind == "float" else []))
         bare = self._let(f"case when not {_among(f'trim({rest})', nulls)} then trim({rest}) end")
-        value = self._let(f"case when {bare} is not null then {self._parse(bare, reading, string)} end")
+        shaped = matches(bare, reading.shape) if reading.shape else f"{bare} is not null"
+        value = self._let(f"case when {shaped} then {self._parse(bare, reading, string)} end")
         if not quick:
             return value, f"{bare} is not null"
         return self._let(f"coalesce({quick}, {value})"), f"{quick} is not null or {bare} is not null"

@@ -33,7 +33,7 @@ def from_pandas(frame: Any, con: DuckDBPyConnection) -> Source:
         if name is not None:
             values = frame.index.get_level_values(level)
             # `set_index(drop=False)` leaves one column in two places.
-            if not any(label == _label(name) and values.equals(type(values)(other)) for label, other in series):
+            if not any(label == _label(name) and other.array.equals(values.array) for label, other in series):
                 series.insert(0, (_label(name), values))
     columns = [(name, *_array(values, name)) for name, values in series]
     return from_arrays(columns, len(frame), con)
@@ -141,9 +141,8 @@ def _readable(array: Any, name: str) -> Any:
         array = pa.chunked_array([array.combine_chunks()])
     arrow = array.type
     if pa.types.is_dictionary(arrow):
-        return _readable(
-            array.cast(pa.large_string() if arrow.value_type == pa.string_view() else arrow.value_type), name
-        )
+        plain = pa.large_string() if arrow.value_type == pa.string_view() else arrow.value_type
+        return _readable(array.cast(pa.dictionary(arrow.index_type, plain)).cast(plain), name)
     if pa.types.is_floating(arrow):
         array = array.cast(pa.float32()) if arrow == pa.float16() else array
         nan = pc.is_nan(array)

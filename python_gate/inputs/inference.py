@@ -12,7 +12,8 @@ from python_gate.inputs.kinds import BIGINT, DOUBLE, JSON, TEXT, TIMESTAMP, TIME
 # Narrower than what a declared number may look like: +4712345678, 12E3 and 192.168.100.200 are codes.
 _WHOLE = r"-?(0|[1-9]\d*|[1-9]\d{0,2}(,\d{3})+)"
 _DOT = rf"{_WHOLE}|(-?|{_WHOLE})\.\d+([eE][+-]?\d+)?|-?\d[eE][+-]\d+|-?inf|nan"
-_COMMA = r"-?(0|[1-9]\d*)(,\d+)?|-?[1-9]\d{0,2}(\.\d{3}|([. \u00a0\u202f]\d{3})+,\d+)"
+_COMMA = r"-?(0|[1-9]\d*)(,\d+)?|-?[1-9]\d{0,2}(\.\d{3}|([. " "\u00a0\u202f" r"]\d{3})+,\d+)"
+SHAPES = {"boolean": "(?i)true|false", "integer": _WHOLE, "float": f"{_DOT}|{_COMMA}", "decimal": f"{_DOT}|{_COMMA}"}
 
 
 def proposals(values: Sequence[str], cells: bool, infers: str, nulls: Sequence[str], zoned: bool) -> Iterator[Type]:
@@ -32,7 +33,7 @@ def proposals(values: Sequence[str], cells: bool, infers: str, nulls: Sequence[s
         return all(map(re.compile(pattern, re.ASCII).fullmatch, texts))
 
     if texts and infers == "anything":
-        if all_are("(?i)true|false"):
+        if all_are(SHAPES["boolean"]):
             yield named("BOOLEAN")
         if all_are(_WHOLE):
             yield BIGINT

@@ -88,8 +88,11 @@ class Layout:
         return {n: Fit(slot(n), reading, hasty and n not in self._thorough) for n, reading in readings.items()}
 
     @contextmanager
-    def _as_written(self) -> Iterator[None]:
-        """The optimizer gains nothing on a conversion, and its time grows with the square of the columns."""
+    def _planned(self, fits: int) -> Iterator[None]:
+        """The optimizer gains little on a conversion, and its time grows with the square of the columns."""
+        if fits <= 20 and not self.source.small:
+            yield
+            return
         self.con.execute("pragma disable_optimizer")
         try:
             yield
@@ -134,11 +137,13 @@ class Layout:
                 waiting |= {index: reading} if array is None else {}
         if fits := self._fits(waiting, self.source.small):
             values = ", ".join(f"{fit.value} as {value(n)}, {fit.seen} as {bits(n)}" for n, fit in fits.items())
-            self.con.register("_dq_unfit", table.select([slot(index) for index in fits]))
-            with self._as_written():
+            self.con.register("_dq_unfit", table.select([ROW, *map(slot, fits)]))
+            with self._planned(len(fits)):
                 made = self.con.sql(
-                    f"select {values} from {layered('_dq_unfit', list(fits.values()))}"
+                    f"select {ROW}, {values} from {layered('_dq_unfit', list(fits.values()))}"
                 ).to_arrow_table()
+            if not made[ROW].equals(table[ROW]):  # DuckDB's threads may hand back Arrow batches out of order
+                made = made.sort_by(ROW)
             self._arrays |= dict(zip(made.column_names, made.columns, strict=True))
             self.seen |= {index: reduce(or_, pc.unique(made[bits(index)]).to_pylist(), 0) for index in fits}
         self.counts = [len(table)]
@@ -168,7 +173,7 @@ class Layout:
             kept.append(f"{skips} as _dq_empty")
             shown.append("_dq_empty")
         rows = layered(self.raw, list(fits.values()))
-        with self._as_written():
+        with self._planned(len(fits)):
             self.con.execute(f"create temp table {table} as select {', '.join(kept)} from {rows}")
         if self._table:
             self.con.execute(f"drop table {self._table}")
@@ -202,6 +207,8 @@ class Layout:
             per_file = f"select {FILE}, count(*) from {self.typed} group by 1"
             rows = dict(self.con.execute(per_file).fetchall()) if source.parts else {1: found[2]}
             self.counts = [rows.get(number, 0) for number in range(1, len(parts) + 1)]
+            for part, found_rows in zip(parts, self.counts, strict=True):
+                part.confirm(found_rows)
 
 
 def value(index: int) -> str:

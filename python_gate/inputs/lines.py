@@ -59,7 +59,7 @@ def numbered(
     A sound record has `width` cells. One whose count is in `spare` and differs only by empty cells is evened out.
     """
     separator, whole = splitter.separator, splitter.record_of(width).fullmatch
-    gap = 0  # empty lines since the last value of a one-column file
+    first, gap = True, 0  # empty lines since the last value of a one-column file
     while block := list(islice(lines, _BLOCK)):
         texts = [line.rstrip("\r\n") for line in block]
         if max(map(len, texts)) >= MAX_LINE:
@@ -68,7 +68,7 @@ def numbered(
         sounds = [bool(whole(text)) if '"' in text else text.count(separator) == width - 1 for text in texts]
         if all(sounds) and (width > 1 or (not gap and all(map(str.strip, texts)))):
             yield number + 1, texts, True
-            number += len(block)
+            number, first = number + len(block), False
             continue
         rest = iter(block)
         for line in rest:
@@ -86,9 +86,9 @@ def numbered(
             if not sound and (cells := splitter.cells(text)) and len(cells) in spare and not any(cells[width:]):
                 text = text + separator * (width - len(cells)) if len(cells) < width else text[: text.rindex(separator)]
                 sound = True
-            if gap and width == 1:
+            if gap and width == 1 and not first:
                 yield start - gap, [""] * gap, True
-            gap = 0
+            first, gap = False, 0
             yield start, [text], sound
 
 

@@ -49,10 +49,10 @@ def declared_type(column: Column, con: duckdb.DuckDBPyConnection) -> Type | None
                 found = replace(found, length=int(length[1]))
         problem = f"the timezone {column.timezone!r}, which is unknown. Use a name such as Europe/Oslo"
         if column.timezone:
-            con.execute(f"select epoch(timezone({sql.literal(column.timezone)}, timestamp '2000-01-01'))")
+            con.execute(f"select epoch(timezone({sql.literal(column.timezone)}, timestamp '2000-01-01'))").fetchall()
         problem = f"the format {column.format!r}, which strptime can't use. Write it like %d/%m/%Y"
         if column.format:
-            con.execute(f"select try_strptime('', {sql.literal(column.format)}) is null")
+            con.execute(f"select try_strptime('', {sql.literal(column.format)}) is null").fetchall()
     except duckdb.Error:
         raise ContractError(f"{where} {problem}.") from None
     if column.format and "%" not in column.format:

@@ -23,7 +23,9 @@ def read(path: Path, name: str, sheet: str | None, wanted: set[str], con: DuckDB
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             title, index = _choose(book, name, sheet, wanted)
-            rows: list[list[Any]] = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+            rows: list[list[Any]] = book.get_sheet_by_name(title, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
         _restore_errors(rows, path, title, name)
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
         raise Unreadable(f"{name} is not an xlsx workbook that can be read ({error}). Save it again as xlsx.") from None
@@ -31,7 +33,7 @@ def read(path: Path, name: str, sheet: str | None, wanted: set[str], con: DuckDB
     limit_columns(len(top), name)
     numbers = [at for at in range(index + 1, len(rows)) if any(cell != "" and cell != " " for cell in rows[at])]
     if numbers and sum(map(bool, top)) == 1:
-        numbers = list(range(index + 1, numbers[-1] + 1))
+        numbers = list(range(numbers[0], numbers[-1] + 1))
     labels = header.names(top)
     columns: list[Any] = [(label, [_value(rows[at][n]) for at in numbers]) for n, label in enumerate(labels)]
     source = records.from_lists(
@@ -49,7 +51,9 @@ def _choose(book: CalamineWorkbook, name: str, sheet: str | None, wanted: set[st
     titles = [each.name for each in book.sheets_metadata if (each.typ, each.visible) == shown]
     found = {}
     for title in titles if sheet is None else [str(sheet)]:
-        head = book.get_sheet_by_name(title).to_python(skip_empty_area=False, nrows=header.HEAD)
+        head = book.get_sheet_by_name(title, load_merged_cells=False).to_python(
+            skip_empty_area=False, nrows=header.HEAD
+        )
         if best := header.find([_texts(row) for row in head], wanted):
             found[title] = best[0][0], best[1]
     if not found:

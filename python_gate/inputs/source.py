@@ -55,7 +55,7 @@ class Source:
     unit: str = "row"  # what LINE, or else ROW, counts
     above: int = 0  # lines above the first row
     keeps_empty_rows: bool = True
-    counts_lines: Callable[[int], bool] = lambda rows: True  # whether each of so many rows was one line
+    confirm: Callable[[int], None] = lambda rows: None  # raises if so many rows were not all there is
     parts: Sequence[Source] = field(default=())
 
 
@@ -122,9 +122,8 @@ def place(source: Source, counts: Sequence[int]) -> str:
         return f"'row ' || {ROW}"
     labels, shifts, before = [], [], 0
     for part, rows in zip(source.parts or [source], counts, strict=True):
-        exact = part.counts_lines(rows)
-        labels.append(sql.literal(f"{part.name} {part.unit if exact else 'row'} "))
-        shifts.append(str((part.above if exact else 0) - before))
+        labels.append(sql.literal(f"{part.name} {part.unit} "))
+        shifts.append(str(part.above - before))
         before += rows
     label, shift = (f"[{', '.join(items)}][{FILE}]" if source.parts else items[0] for items in (labels, shifts))
     number = f"{ROW} + {shift}"

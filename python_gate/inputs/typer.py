@@ -59,7 +59,8 @@ class Typer:
         columns = [column for column in columns if not column.match.arrived.unnamed or self._filled(column)]
         faults += [self._doubt(column, where) for column in columns if column.finding and column.finding.doubt]
         extra = [column.match.name for column in columns if column.match.extra]
-        faults += matching.extra_columns(extra, self.contract, bool(stored))
+        if len(extra) < len(columns) or not any(fault.test == "schema" for fault in faults):  # else they may be values
+            faults += matching.extra_columns(extra, self.contract, bool(stored))
         return self._publish(columns, faults, where)
 
     def _column(self, match: matching.Match, remembered: str | None) -> _Column:
@@ -119,7 +120,8 @@ class Typer:
             column.samples, reading.cells, self.source.infers, reading.nulls, bool(reading.zone)
         )
         target = next(each for each in types if each not in column.tried or each == TEXT)
-        column.reading, column.finding = replace(reading, target=target, spelling=PLAIN), None
+        column.reading = replace(reading, target=target, spelling=PLAIN, shape=inference.SHAPES.get(target.kind))
+        column.finding = None
 
     def _revise(self, columns: list[_Column]) -> bool:
         """Learns from what didn't fit, and says whether any column must be read again."""
