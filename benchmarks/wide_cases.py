@@ -33,7 +33,7 @@ def tables(sizes: dict[str, tuple[int, int]]) -> list[dict]:
     typed = {"data_type": "bigint", "data_tests": ["not_null"]}
     return [
         data.contract(),
-        data.contract("all_bad", max_quarantine_rate=1, min_rows=0),
+        data.contract("all_bad", work.FAULTS, max_quarantine_rate=1, min_rows=0),
         data.contract("merged", load="merge", key=["order_id"]),
         table("integer_key", [], key=["id"]),
         table("compound_key", [], key=["day", "shop", "line"]),
@@ -176,7 +176,8 @@ def history(words: str, days: int) -> Action:
         Gate(folder).load("shop.t0", frame(data.orders(1000)))
         copies = f"range(100) tables(t), range({24 * days}, 0, -1) hours(h) order by h desc"
         moved = "md5(t || '-' || h) as run_id, 'shop.t' || t as table_name, run_at - to_hours(h) as run_at"
-        runs = f"{moved}, recorded_at - to_hours(h) as recorded_at, md5(h::varchar) as fingerprint"
+        runs = f"{moved}, recorded_at - to_hours(h) as recorded_at, fingerprint || h as fingerprint"
+        runs += ", 'b' || h as batch_id"
         data.execute(folder, f"insert into dq.runs select runs.* replace ({runs}) from dq.runs, {copies}")
         data.execute(
             folder, f"insert into dq.check_results select c.* replace ({moved}) from dq.check_results c, {copies}"
