@@ -65,7 +65,7 @@ class Session:
     def plan_error(self, query: str) -> str | None:
         """Why a query is wrong whatever the data, if it is."""
         try:
-            self.rows(f"describe {query}")
+            self.rows(f"select * from ({query}) limit 0")
         except SqlError as error:
             return str(error)
         return None

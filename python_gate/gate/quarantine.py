@@ -147,7 +147,7 @@ class _Replay(Passage):
         with crashes.noted(self.warehouse.state_dir, self.contract, self.call), self.warehouse.session() as con:
             with self.warehouse.attached(con):
                 quarantine.stage_replay(History(con, self.project.target.database), rows)
-            with closing(stage([row.values for row in rows], self.contract, con)) as staged:
+            with closing(stage([row.values for row in rows], self.contract, con, replay=True)) as staged:
                 result = self.through(con, staged)
         return self.finish(result)
 
@@ -186,7 +186,7 @@ def _read_as_text(path: Path, headings: Sequence[str]) -> list[dict[str, str | N
             batch.malformed
         ):
             raise ContractError(
-                f"Can't replay {path}: {blocking[0]}. Start from a file that `dq quarantine export` wrote."
+                f"Can't replay {path}: {blocking[0].rstrip('.')}. Start from a file that `dq quarantine export` wrote."
             )
         names = [field.name for field in batch.fields]
         texts = ", ".join(

@@ -194,7 +194,7 @@ class Reader:
         rule = name if package == "dq" else f"{package}_{name}"
         if macros.has_rule(rule) and package in ("dq", "dbt", "dbt_utils"):
             return str(rule)
-        if package == "dq" or not defined:
+        if package not in defined:
             advice = f"Did you mean dq.{name}?" if macros.has_rule(name) else "Check its name, and run `dbt deps`."
             raise ContractError(f"No such test is installed. {advice}")
         return None

@@ -20,7 +20,7 @@ _ABOUT = {
     REASON: "reason",
     "_place": "place",
     "_rejected_at": "rejected_at",
-    "_batch_id": "batch_id",
+    "_batch": "batch_id",
     "_malformed_line": "malformed_line",
 }
 _FORMULA = re.compile(r"'*(?![-+]?[\d.,]+\Z)[=+\-@\t\r]")  # a spreadsheet would run it; a plain number is safe
@@ -120,6 +120,7 @@ def fixed(row: Rejected, cells: dict[str, str | None], suffix: str) -> dict[str,
     for written, cell in cells.items():
         heading = str(_uncell(written, suffix))
         name = names.get(heading.lower(), heading)
-        if heading.lower() not in _ABOUT and (cell or None) != (_cell(values.get(name), suffix) or None):
+        edited = (cell or None) != (_cell(values.get(name), suffix) or None)
+        if heading.lower() not in _ABOUT and (edited or row.malformed_line):
             values[name] = _uncell(cell, suffix) or None
-    return values
+    return values if row.values or any(values.values()) else {}

@@ -27,6 +27,7 @@ from python_gate.landing import Standing
 Connection = duckdb.DuckDBPyConnection
 _LOCK_TIMEOUT = 300.0
 _HELD = re.compile(r"Conflicting lock is held in (.*?\(PID \d+\))|already open in\s+(.*?\(PID \d+\))")
+_HELD_HERE = "Unique file handle conflict"
 _WAREHOUSES: weakref.WeakValueDictionary[tuple[int, Target], Warehouse] = weakref.WeakValueDictionary()
 _FINDING = threading.Lock()
 
@@ -117,7 +118,7 @@ class Warehouse:
         try:
             con.execute(f"attach {sql.literal(path)} as {self.catalog} (read_only); detach {self.catalog}")
         except duckdb.Error as error:
-            for read_only in (False, True) if "Unique file handle conflict" in str(error) else ():
+            for read_only in (False, True) if _HELD_HERE in str(error) else ():
                 with suppress(duckdb.Error):
                     borrowed = duckdb.connect(path, read_only).execute("set TimeZone = 'UTC'")
                     self._borrowed.add(borrowed)
@@ -168,6 +169,8 @@ class Warehouse:
                 )
                 return
             except duckdb.Error as error:
+                if _HELD_HERE in str(error):  # waiting for the caller would be in vain
+                    raise self._locked("a read-only connection of this process") from None
                 held = _HELD.search(str(error))
                 if not held and not isinstance(error, duckdb.ResourceInUseException) and "set lock" not in str(error):
                     raise WarehouseError(f"Can't open {path}: {error}\nCheck the profile's `path`.") from None
