@@ -94,7 +94,7 @@ class Typer:
             settings.timezone if settings.timezone != "UTC" else None,
             self.contract.settings.null_values,
             bool(match.declared),
-            self.source.typed_cells,
+            typed_cells=self.source.typed_cells,
         )
         fixed = bool(spelling or reading.format or (self.replay and not guessed))
         return _Column(match, settings, reading, remembered, guessed, fixed)
