@@ -159,7 +159,7 @@ class Fit:
 
     def _from_text(self, raw: str, reading: Reading, string: str = "true") -> tuple[str, str]:
         target = reading.target
-        text = self._let(f"case when not {_among(raw, reading.nulls)} then {raw} end") if reading.nulls else raw
+        text = self._let(f"case when not {among(raw, reading.nulls)} then {raw} end") if reading.nulls else raw
         as_json = target.kind == "json" and reading.typed_cells and reading.spelling == PLAIN
         if target.kind in ("text", "blob", "enum") or as_json:
             value = f"try_cast({text} as {target.sql})"
@@ -179,7 +179,8 @@ class Fit:
             return quick, f"{text} is not null"
         rest = self._let(f"case when {quick} is null then {text} end") if quick else text
         nulls = (*NULLS, *reading.nulls, *(["nan"] if target.kind == "float" else []))
-        bare = self._let(f"case when not {_among(f'trim({rest})', nulls)} then trim({rest}) end")
+        trimmed = self._let(f"trim({rest})")
+        bare = self._let(f"case when {trimmed} is not null and not {among(trimmed, nulls)} then {trimmed} end")
         shaped = matches(bare, reading.shape) if reading.shape else f"{bare} is not null"
         value = self._let(f"case when {shaped} then {self._parse(bare, reading, string)} end")
         if not quick:
@@ -277,7 +278,7 @@ class Fit:
             f"cast(substr({offset}, 2, 2) as int) * 60 + if(strlen({offset}) > 3, cast(right({offset}, 2) as int), 0)"
         )
         ahead = self._let(
-            f"case when {offset} = '' then null when {offset} in ('Z', 'z', 'UTC', 'GMT') then 0 "
+            f"case when {offset} = '' then null when {offset} >= 'A' then 0 "
             f"else ({minutes}) * if(starts_with({offset}, '-'), -1, 1) end"
         )
         moment = self._moment(self._let(f"try_cast({local} as timestamp)"), ahead, reading)
@@ -312,9 +313,9 @@ def layered(relation: str, fits: Sequence[Fit]) -> str:
     return relation
 
 
-def _among(text: str, values: Sequence[str]) -> str:
-    # Not `in`: DuckDB plans a long list as a join, which may reorder the rows.
-    return f"list_contains([{', '.join(literal(str(value)) for value in values)}], {text})"
+def among(value: str, values: Sequence[object]) -> str:
+    """Not `in`, nor `list_contains`: DuckDB plans those as a join, which loses the order of the rows."""
+    return f"(case {' '.join(f'when {value} = {literal(each)} then true' for each in values)} else false end)"
 
 
 def _digits(number: str) -> str:

@@ -14,7 +14,7 @@ from duckdb import DuckDBPyConnection
 
 from python_gate import sql
 from python_gate.batch import MALFORMED, ROW
-from python_gate.inputs.fit import MISFIT, Fit, Reading, layered
+from python_gate.inputs.fit import MISFIT, Fit, Reading, among, layered
 from python_gate.inputs.kinds import Type
 from python_gate.inputs.source import FILE, Source, slot
 
@@ -142,7 +142,7 @@ class Layout:
                 made = self.con.sql(
                     f"select {ROW}, {values} from {layered('_dq_unfit', list(fits.values()))}"
                 ).to_arrow_table()
-            if not made[ROW].equals(table[ROW]):  # DuckDB's threads may hand back Arrow batches out of order
+            if not made[ROW].equals(table[ROW]):  # only some plans keep the order of the rows
                 made = made.sort_by(ROW)
             self._arrays |= dict(zip(made.column_names, made.columns, strict=True))
             self.seen |= {index: reduce(or_, pc.unique(made[bits(index)]).to_pylist(), 0) for index in fits}
@@ -188,7 +188,7 @@ class Layout:
             return None
         blank = [f"coalesce(trim(cast({slot(n)} as varchar)), '') = ''" for n in range(len(source.columns))]
         blank += [f"{MALFORMED} is null"] * (MALFORMED in source.extras)
-        blank += [f"list_contains({files}, {FILE})"] * bool(source.parts)
+        blank += [among(FILE, files)] * bool(source.parts)
         return "case " + " ".join(f"when not ({each}) then false" for each in blank) + " else true end"
 
     def _measure(self, converted: list[int]) -> None:

@@ -92,7 +92,7 @@ class Typer:
             spelling or PLAIN,
             settings.format if target.temporal else None,
             settings.timezone if settings.timezone != "UTC" else None,
-            self.contract.settings.null_values,
+            tuple(map(str, self.contract.settings.null_values)),
             bool(match.declared),
             typed_cells=self.source.typed_cells,
         )
