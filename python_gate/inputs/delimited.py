@@ -45,7 +45,7 @@ def read(path: Path, name: str, wanted: set[str], separators: str, careful: bool
         None,
         extras=(),
         infers="anything",
-        semicolons=layout.splitter.separator == ";",
+        semicolons=layout.splitter.separator[0] == ";",
         small=path.stat().st_size <= _SMALL,
         name=name,
         unit="line",
@@ -114,8 +114,9 @@ def _layout(path: Path, name: str, wanted: set[str], separators: str) -> _Layout
             if (size := size + len(line)) > 2**20 and len(head) > 10:
                 break
     best = None
-    for separator in separators:
-        if best and not any(separator in line for line in head):
+    # A space after every separator is part of it. The first separator is tried in any case, for a single column.
+    for separator in (spaced for each in separators for spaced in (f"{each} ", each)):
+        if separator != separators[0] and not any(separator in line for line in head):
             continue
         splitter, rows, ends, texts = lines.Splitter(separator), [], [], []
         at = 0
@@ -125,7 +126,7 @@ def _layout(path: Path, name: str, wanted: set[str], separators: str) -> _Layout
             rows.append(splitter.cells(texts[-1]) or [texts[-1]])
             ends.append(at := at + 1 + len(more))
         found = header.find(rows, wanted)
-        if found and (best is None or found[0] > best[0]):
+        if found and (len(separator) == 1 or found[0][1:] == (True, 1)) and (best is None or found[0] > best[0]):
             index, cells = found[1], rows[found[1]]
             below = [row for row in rows[index + 1 :] if any(row)]
             trailing = bool(below) and all(len(row) == len(cells) + 1 and not row[-1] for row in below)

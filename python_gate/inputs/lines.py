@@ -18,8 +18,9 @@ class Splitter:
     def __init__(self, separator: str) -> None:
         self.separator = separator
         sep = re.escape(separator)
-        self._cell = f'(?: ?"{_INSIDE}" *|(?! ?")[^{sep}]*)'
-        self._next = re.compile(f'(?: ?"({_INSIDE})" *|(?! ?")([^{sep}]*))({sep}|\\Z)').match
+        bare = f"[^{sep}]*" if len(separator) == 1 else f"(?s:(?!{sep}).)*"
+        self._cell = f'(?: ?"{_INSIDE}" *|(?! ?"){bare})'
+        self._next = re.compile(f'(?: ?"({_INSIDE})" *|(?! ?")({bare}))({sep}|\\Z)').match
         self._open = re.compile(f'(?:{self._cell}{sep})* ?"{_INSIDE}').fullmatch
 
     def record_of(self, width: int) -> re.Pattern[str]:

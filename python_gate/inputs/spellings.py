@@ -23,7 +23,7 @@ _SIGN = "[+\u2212-]?"
 _LAKHS = r"[1-9]\d?(,\d\d)+,\d{3}"
 _POWER = r"([eE][+-]?\d+)?"
 NUMBERS = {
-    PLAIN: rf"[+-]?(\d+\.?\d*|\.\d+){_POWER}",
+    PLAIN: rf"{_SIGN}(\d+\.?\d*|\.\d+){_POWER}",
     DOT_MARK: rf"{_SIGN}((\d+|[1-9]\d{{0,2}}([,{_SPACES}]\d{{3}})+|{_LAKHS})(\.\d*)?|\.\d+){_POWER}",
     COMMA_MARK: rf"{_SIGN}(\d+|[1-9]\d{{0,2}}([.{_SPACES}]\d{{3}})+)(,\d+)?{_POWER}",
 }
@@ -53,7 +53,7 @@ def iso(digits: int) -> str:
 
 def plain_number(text: str, spelling: str) -> str:
     """SQL for the number in the plain spelling; null if it isn't written in this one."""
-    plain = text
+    plain = f"replace({text}, '\u2212', '-')"
     if spelling != PLAIN:
         groups = literal(("," if spelling == DOT_MARK else ".") + _SPACES)
         plain = f"translate(translate({text}, {groups}, ''), ',\u2212', '.-')"

@@ -25,7 +25,7 @@ class Finding:
 def numbers(con: DuckDBPyConnection, texts: str, remembered: str | None, wary: bool) -> Finding:
     """`texts` is a relation with the column `text`. When `wary`, 1.500 may be fifteen hundred."""
     dot, comma, plain = (matches("text", NUMBERS[each]) for each in (DOT_MARK, COMMA_MARK, PLAIN))
-    either = matches("text", r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+    either = matches("text", r"\D?[1-9]\d{0,2}[.,]\d{3}")
     shape = f"""case
         when {either} then if(contains(text, '.'), '1.500', '1,500')
         when {plain} then if(contains(text, '.'), '1.5', '15') || if(regexp_matches(text, '^.?\\d{{4}}'), ' long', '')

@@ -33,6 +33,8 @@ CLEAN = {"sku": ["A", "B, b"], "qty": ["1", None]}
         'sku,qty\nA,1\r\n"B, b",\r',
         '\ufeff"sku","qty"\n"A","1"\n"B, b",""\n',
         "sku;qty\nA;1\nB, b;\n",
+        'sku, qty\nA, 1\n"B, b", \n',
+        'sku, qty\nA,1\n"B, b",\n',
         "sku\tqty\nA\t1\nB, b\t\n",
         "sku|qty\nA|1\nB, b|\n",
         "sep=;\nsku;qty\nA;1\nB, b;\n",
@@ -63,6 +65,7 @@ def test_an_unclosed_quote_blocks(tmp_path, rest):
 def test_cells_arrive_as_written(tmp_path):
     found = read(write(tmp_path, "a.csv", 'a,b\n#1, x \n5" nail,"say ""hi""\r\nnow"\n"",\n'))
     assert found.rows == [("#1", " x "), ('5" nail', 'say "hi"\r\nnow')]
+    assert read(write(tmp_path, "a.csv", 'a, b\nx, y\nz, " w"\n')).rows == [("x", "y"), ("z", " w")]
     assert read(write(tmp_path, "a.csv", 'a,b,c\n1,"",\n')).rows == [("1", "", None)]
 
 
