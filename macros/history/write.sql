@@ -1,7 +1,8 @@
 {# How dbt writes to the history. #}
 
+{# DuckDB needs the catalog, in case the file is named dq too. Postgres refuses it in `create schema`. #}
 {% macro history_schema() %}
-  {{ return(api.Relation.create(target.get('database'), 'dq') | string) }}
+  {{ return(api.Relation.create(target.database if target.type == 'duckdb' else none, 'dq') | string) }}
 {% endmacro %}
 
 

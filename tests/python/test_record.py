@@ -118,7 +118,7 @@ def test_a_sample_that_raises_costs_only_the_sample(recorded):
 @pytest.mark.parametrize(
     ("damage", "repair", "words"),
     [
-        ("alter table dq.check_results rename to away", "alter table dq.away rename to check_results", "not be written"),
+        ("alter table dq.check_results rename to away", "alter table dq.away rename to check_results", "is not in"),
         ("update dq.format set version = 99", "update dq.format set version = 1", "format 99, newer than"),
     ],
 )  # fmt: skip
