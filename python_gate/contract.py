@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from python_gate import sql
 from python_gate.errors import ContractError
 
 # A rule's SQL holds these names where the engine puts the tested rows and the time of the call.
@@ -67,6 +68,11 @@ class Rule:
     rows: str | None = None
     found: str | None = None
     whole_table: bool = False
+
+    def words(self, where: str | None = None) -> tuple[str, ...]:
+        """The names in its SQL, in lower case."""
+        parts = [*self.key, self.child, self.fails, self.among, self.query, where]
+        return sql.words(" ".join(filter(None, parts)))
 
 
 @dataclass(frozen=True)

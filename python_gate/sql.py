@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 _TOKEN = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")*)"|`([^`]*)`|([^\W\d][\w$]*)""")
 
@@ -39,7 +40,8 @@ def all_of(predicates: Iterable[str | None]) -> str:
     return "(" + (" and ".join(f"({predicate}\n)" for predicate in predicates if predicate) or "true") + ")"
 
 
-def words(text: str) -> list[str]:
+@lru_cache(maxsize=4096)
+def words(text: str) -> tuple[str, ...]:
     """The identifiers and keywords of a piece of SQL, unquoted and in lower case, without its string literals."""
     found = (quoted.replace('""', '"') or ticked or bare for quoted, ticked, bare in _TOKEN.findall(text))
-    return list(dict.fromkeys(word.lower() for word in found if word))
+    return tuple(dict.fromkeys(word.lower() for word in found if word))

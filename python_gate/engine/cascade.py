@@ -7,42 +7,43 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from python_gate.batch import ROW
-from python_gate.engine.marks import Marks, clashes, orphans
+from python_gate.engine.marks import Marks
 from python_gate.engine.probe import Probe
 from python_gate.engine.scene import Scene, without
 
 _ROUNDS = 3  # after these, a chain of self-references is followed to its end at once
 
 
-def clashes_with_table(scene: Scene, marks: Marks, probe: Probe, rejected: str | None) -> str | None:
-    """A query of the landing rows whose key a stored row that stays has already."""
-    staying = (
-        scene.stored(scene.leaving(rejected)) if probe.rule.key and not scene.replaces_by(probe.rule.key) else None
-    )
-    return staying and clashes(probe, without(scene.tested, rejected), staying, marks.subject.alias)
+def staying(scene: Scene, probe: Probe, rejected: str | None) -> str | None:
+    """The stored rows that stay, if a landing row could share this rule's key with one."""
+    return scene.stored(scene.leaving(rejected)) if probe.rule.key and not scene.replaces_by(probe.rule.key) else None
 
 
 def settle(scene: Scene, marks: Marks, rejecting: Callable[[], Sequence[Probe]]) -> None:
     table = scene.contract.relation
+    # Under `merge` and `replace`, a rejected row's stored version stays, and may hold a value that is unique.
+    keeps = scene.mode != "append" and scene.stored_types
+    open_ended = [
+        p
+        for p in marks.probes
+        if table in p.test.references or (keeps and p.rule.key and not scene.replaces_by(p.rule.key))
+    ]
     for number in itertools.count(1):
-        rejected, more = marks.numbers(rejecting()), False
+        rejected, more = marks.numbers(rejecting()) if open_ended else None, False
         if rejected is None:
             return
-        for probe in marks.probes:
-            rule, landing = probe.rule, without(scene.tested, rejected)
-            # Under `replace`, a rejected row's stored version stays, and may hold a value that is unique.
-            queries = [clashes_with_table(scene, marks, probe, rejected)] if scene.mode != "append" else []
-            if table in probe.test.references and rule.parents:
-                queries += [
-                    orphans(probe, landing, rule.parents.replace(table, scene.will_be(rejected)), marks.subject.alias)
-                ]
-            elif table in probe.test.references and rule.fails:
-                queries += [marks.alone(probe, rule.fails.replace(table, scene.will_be(rejected)), landing)]
-            for query in filter(None, queries):
-                if marks.add(probe, f"select {ROW} from {without(f'({query})', marks.numbers([probe]))}"):
-                    more = True
-                    if number >= _ROUNDS and rule.parents and any(probe is other for other in rejecting()):
-                        probe.hits.append(_descendants(scene, probe, landing, marks.subject.alias))
+        landing, will_be = without(scene.tested, rejected), scene.will_be(rejected)
+        for probe in open_ended:
+            if probe.rule.parents:
+                query = marks.orphans(probe, probe.rule.parents.replace(table, will_be), landing)
+            elif stored := staying(scene, probe, rejected):
+                query = marks.clashes(probe, stored, landing)
+            else:
+                query = marks.alone(probe, (probe.rule.fails or "false").replace(table, will_be), landing)
+            if marks.add(probe, f"select {ROW} from {without(f'({query})', marks.numbers([probe]))}"):
+                more = True
+                if number >= _ROUNDS and probe.rule.parents and probe in rejecting():
+                    probe.hits.append(_descendants(scene, probe, landing, marks.subject.alias))
         if not more:
             return
         marks.scan()

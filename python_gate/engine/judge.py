@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from python_gate import sql
-from python_gate.batch import BATCH_ID, LOADED_AT, MALFORMED, ROW, Batch
+from python_gate.batch import BATCH_ID, MALFORMED, ROW, Batch
 from python_gate.contract import Contract, Rule, Test
 from python_gate.engine import cascade, decision, extra, rejects
 from python_gate.engine.marks import Marks, Subject
 from python_gate.engine.measures import measure
 from python_gate.engine.probe import EXAMPLES, Probe, by_dbt, outcome, shown
-from python_gate.engine.scene import Scene, without
+from python_gate.engine.scene import Scene
 from python_gate.engine.session import Session
 from python_gate.errors import ContractError
 from python_gate.landing import Call, Landing, Standing
@@ -53,11 +53,22 @@ class _Trial:
         }
         leading = [column.lower() for column in scene.key]
         alias = sql.name(self.contract.identifier or "batch")
+        place = scene.batch.place
+        arrow = scene.batch.arrow if scene.size == scene.batch.rows and place == Batch.place else None
         self.subject = Subject(
-            scene.tested, scene.size, alias, raw, self.contract.sensitive, scene.batch.place, leading
+            scene.tested,
+            scene.size,
+            alias,
+            raw,
+            self.contract.sensitive,
+            place,
+            leading,
+            arrow,
+            str(scene.batch.relation),
         )
         blamed = (fault.columns for fault in scene.batch.faults if fault.blocks and fault.test != "format")
         self.unusable = {column.lower() for columns in blamed for column in columns}
+        self.known = scene.columns.keys() | self.unusable
 
     def run(self, checks: list[Check], functions: Sequence[extra.Extra]) -> Landing:
         scene, contract = self.scene, self.contract
@@ -67,17 +78,19 @@ class _Trial:
         early = [probe for probe in probes if not probe.rule.query and not probe.rule.beyond]
         marks = self.run_row_tests(early + [probe for probe in extras if probe.hits])
         rejecting = self.rejecting(marks)
-        rejected = marks.numbers(rejecting)
-        refused = self.db.rows(f"select count(*) from {rejected}")[0][0] if rejected else 0
-        self.run_batch_tests(
-            [probe for probe in probes if probe.rule.query or probe.rule.beyond], rejected, scene.size - refused
+        rejected, refused = marks.numbers(rejecting), marks.count(rejecting)
+        landing = replace(
+            self.subject,
+            relation=marks.rest(rejecting),
+            size=scene.size - refused,
+            arrow=None if refused else self.subject.arrow,
         )
-        self.refuse_bad_plans(probes)
+        self.run_batch_tests([probe for probe in probes if probe.rule.query or probe.rule.beyond], landing, rejected)
         for probe in rejecting:
             probe.status = "quarantine"
 
         checks += self.malformed()
-        judged = [step.check(contract.sensitive) if isinstance(step, Probe) else step for step in (*steps, *extras)]
+        judged = [self.reported(step) for step in (*steps, *extras)]
         checks += [check for check in judged if check.test == "type" and check.status != "pass"]
         checks += [
             decision.own(contract, test, "pass", words)
@@ -86,9 +99,9 @@ class _Trial:
         ]
         checks.sort(key=lambda check: list(_OWN).index(check.test))
         checks += [check for check in judged if check.test != "type"]
-        landed = scene.size - refused
         refused += scene.batch.malformed if self.policy == "quarantine" else 0
-        return self.conclude(checks, landed, refused, rejected, rejects.query(scene, marks, rejecting))
+        set_aside = None if scene.call.command == "check" else rejects.query(scene, marks, rejecting)
+        return self.conclude(checks, landing, refused, rejected, set_aside)
 
     def type_probes(self) -> list[Probe]:
         locations = {column.name.lower(): column.location for column in self.contract.columns}
@@ -111,16 +124,14 @@ class _Trial:
         probe = Probe.of(
             test,
             test.rule or Rule("", " ".join(map(sql.name, test.columns))),
-            self.scene.columns.keys() | self.unusable,
+            self.known,
         )
         if unusable := self.unusable.intersection(probe.mentions):
             return outcome(test, "skipped", found=f"it needs {', '.join(sorted(unusable))}, which could not be read")
-        for relation in test.references:
-            if relation != self.contract.relation and self.db.plan_error(f"select * from {relation}"):
-                found = f"the table {relation} that it refers to doesn't exist yet; load or build it first"
-                return outcome(test, "skipped" if test.severity == "warn" else "error", found=found, warns=True)
         if test.rule is None:
-            return by_dbt(test, self.verdicts.get(test.unique_id), self.contract.sensitive)
+            return self.missing_reference(test) or by_dbt(
+                test, self.verdicts.get(test.unique_id), self.contract.sensitive
+            )
         if not test.rule.whole_table:
             misfits = [
                 field.misfit for column in probe.mentions if (field := self.scene.fields.get(column)) and field.misfit
@@ -128,30 +139,53 @@ class _Trial:
             probe.spared = f"not {sql.any_of(map(sql.name, misfits))}" if misfits else None
         return probe
 
+    def missing_reference(self, test: Test) -> Check | None:
+        for relation in test.references:
+            if relation != self.contract.relation and self.db.plan_error(f"select * from {relation}"):
+                found = f"the table {relation} that it refers to doesn't exist yet; load or build it first"
+                return outcome(test, "skipped" if test.severity == "warn" else "error", found=found, warns=True)
+        return None
+
+    def reported(self, step: Probe | Check) -> Check:
+        if not isinstance(step, Probe):
+            return step
+        if step.unplannable and (missing := self.missing_reference(step.test)):
+            return missing
+        if step.unplannable:
+            self.refuse_bad_plan(step)
+        return step.check(self.contract.sensitive)
+
     def run_row_tests(self, probes: list[Probe]) -> Marks:
         scene, table = self.scene, self.contract.relation
-        marks = Marks(self.db, self.subject, probes)
+        marks = self.marks(self.subject, probes)
         for probe in probes:
             marks.prepare(probe, (table, scene.will_be(None)) if table in probe.test.references else None)
-            marks.add(probe, cascade.clashes_with_table(scene, marks, probe, None))
+            if stored := cascade.staying(scene, probe, None):
+                marks.mark_clashes(probe, stored)
         marks.scan()
         cascade.settle(scene, marks, lambda: self.rejecting(marks))
         marks.illustrate()
         return marks
+
+    def marks(self, subject: Subject, probes: list[Probe]) -> Marks:
+        if subject.arrow is None or not probes:
+            return Marks(self.db, subject, probes)
+        from python_gate.engine.arrow_marks import ArrowMarks
+
+        return ArrowMarks(self.db, subject, probes)
 
     def rejecting(self, marks: Marks) -> list[Probe]:
         """The failed rules whose rows go to quarantine."""
         failed = [probe for probe in marks.probes if probe.status == "fail" and probe.failing_rows]
         return [probe for probe in failed if self.replay or (probe.test.row_failures or self.policy) == "quarantine"]
 
-    def run_batch_tests(self, probes: list[Probe], rejected: str | None, size: int) -> None:
+    def run_batch_tests(self, probes: list[Probe], landing: Subject, rejected: str | None) -> None:
         scene, table = self.scene, self.contract.relation
-        landing = replace(self.subject, relation=without(scene.tested, rejected), size=size)
-        if not size and scene.batch.rows and (self.replay or scene.batch.rows == scene.superseded_count):
+        if not landing.size and scene.batch.rows and (self.replay or scene.batch.rows == scene.superseded_count):
             for probe in probes:
                 probe.status, probe.found = "skipped", "no row is new, so there is nothing to judge"
             return
-        rates = Marks(self.db, landing, [probe for probe in probes if probe.rule.beyond])
+        rates = self.marks(landing, [probe for probe in probes if probe.rule.beyond])
         for probe in probes:
             itself = (table, scene.will_be(rejected)) if table in probe.test.references else None
             if probe.rule.beyond:
@@ -167,24 +201,15 @@ class _Trial:
         rates.scan()
         rates.illustrate()
 
-    def refuse_bad_plans(self, probes: list[Probe]) -> None:
+    def refuse_bad_plan(self, probe: Probe) -> None:
         """A test that can't be planned is the contract's fault, unless a type that the data gave may be the cause."""
-        typed = {
-            column.name.lower() for column in self.contract.columns if column.data_type
-        } | self.scene.stored_types.keys()
-        for probe in probes:
-            if not probe.unplannable:
-                continue
-            guessed = [column for column in probe.mentions if column not in (*typed, BATCH_ID, LOADED_AT)]
-            texts = [column for column in guessed if self.scene.columns[column][1].upper() == "VARCHAR"]
-            if not texts or "VARCHAR" not in str(probe.raised):
-                test = probe.test
-                raise ContractError(
-                    f"{test.location}: the test {test.name} can't be planned. Fix it there.\n{probe.raised}"
-                )
-            probe.raised = (
-                f"{', '.join(texts)} arrived as text; with a data_type, the rows that don't fit would be named"
-            )
+        typed = {column.name.lower() for column in self.contract.columns if column.data_type}
+        guessed = [column for column in probe.mentions if column not in (*typed, *self.scene.stored_types, BATCH_ID)]
+        texts = [column for column in guessed if self.scene.columns[column][1].upper() == "VARCHAR"]
+        if not texts or "VARCHAR" not in str(probe.raised):
+            test = probe.test
+            raise ContractError(f"{test.location}: the test {test.name} can't be planned. Fix it.\n{probe.raised}")
+        probe.raised = f"{', '.join(texts)} arrived as text; with a data_type, the rows that don't fit would be named"
 
     def malformed(self) -> list[Check]:
         scene, count = self.scene, self.scene.batch.malformed
@@ -208,7 +233,7 @@ class _Trial:
         ]
 
     def conclude(
-        self, checks: list[Check], landed: int, refused: int, rejected: str | None, rejects: str | None
+        self, checks: list[Check], landing: Subject, refused: int, rejected: str | None, rejects: str | None
     ) -> Landing:
         scene, contract, call, settings = self.scene, self.contract, self.scene.call, self.contract.settings
         arrived, band = scene.batch.rows, (settings.min_rows, settings.max_rows)
@@ -223,10 +248,10 @@ class _Trial:
                 checks.append(decision.quarantine_rate(contract, arrived, refused))
             checks += decision.repeat(contract, call, scene.standing.earlier)
 
-        landing, aside = without(scene.tested, rejected), refused + scene.superseded_count + scene.held_count
-        status = decision.verdict(checks, aside, already_loaded=scene.is_in_table(landing))
-        counts = (0, 0) if status in ("blocked", "already_loaded") else (landed, aside)
+        aside = refused + scene.superseded_count + scene.held_count
+        status = decision.verdict(checks, aside, already_loaded=scene.is_in_table(landing.relation))
+        counts = (0, 0) if status in ("blocked", "already_loaded") else (landing.size, aside)
         superseded = scene.superseded_count if counts[1] else 0
         details = (call.command, call.run_id, scene.batch_id, call.clock, superseded)
         result = Result(contract.name, status, arrived, *counts, checks, contract.owner, *details)
-        return Landing(result, band, scene.written(), landing, scene.leaving(rejected), rejects)
+        return Landing(result, band, scene.written(), scene.stamped(landing.relation), scene.leaving(rejected), rejects)

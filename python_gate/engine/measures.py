@@ -13,6 +13,8 @@ def measure(db: Session, probe: Probe, subject: Subject, clock: dt.datetime, bef
     """Judge the subject. Failures that the relation `before` has as well are old faults, and don't count."""
     query = probe.measure(subject.relation, subject.alias, clock)
     try:
+        if probe.is_plain and not db.rows(f"select 1 from ({query}) limit 1"):
+            return  # the usual case, and much quicker to plan
         failing = probe.judge(db, query)
         if failing and before and db.rows(f"select 1 from {before} limit 1"):
             probe.failing_rows, spared, probe.spared = 0, probe.spared, None

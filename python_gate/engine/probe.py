@@ -5,7 +5,6 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 from python_gate import sql
 from python_gate.contract import CLOCK, MODEL, Rule, Test
@@ -15,21 +14,14 @@ from python_gate.result import Check, Verdict, plural
 EXAMPLES, SAMPLE = 3, 5
 
 
-@lru_cache(maxsize=4096)
-def _words(rule: Rule, where: str | None) -> list[str]:
-    return sql.words(" ".join(filter(None, [*rule.key, rule.child, rule.fails, rule.among, rule.query, where])))
-
-
-@dataclass
+@dataclass(eq=False)
 class Probe:
     test: Test
     rule: Rule
     mentions: list[str]  # the tested table's columns that its SQL names, in lower case
-    spared: str | None = (
-        None  # a predicate: the rows that it may blame; a value that failed its type is not blamed again
-    )
+    spared: str | None = None  # a predicate, false where a value failed its type: that is not blamed again
     hits: list[str] = field(default_factory=list)  # relations of row numbers, from queries of its own
-    inline: str | None = None  # a predicate for the shared scan
+    inline: list[str] = field(default_factory=list)  # predicates for the shared scan
     status: str = "pass"
     failures: int = 0
     failing_rows: int = 0
@@ -42,12 +34,12 @@ class Probe:
 
     @classmethod
     def of(cls, test: Test, rule: Rule, columns: Collection[str]) -> Probe:
-        return cls(test, rule, [word for word in _words(rule, test.where) if word in columns])
+        return cls(test, rule, [word for word in rule.words(test.where) if word in columns])
 
     @property
     def needs_own_query(self) -> bool:
         """A window must see only the rows that `where` leaves, and a subquery plans best as a filter."""
-        return bool({"over", "select"} & set(_words(self.rule, None)))
+        return bool({"over", "select"} & set(self.rule.words()))
 
     @property
     def is_plain(self) -> bool:
@@ -60,11 +52,21 @@ class Probe:
         filtered = f"(select * from {relation} {alias} where {sql.all_of(conditions)})" if any(conditions) else relation
         return f"{filtered} {alias}"
 
+    def guarded(self, predicate: str) -> str:
+        """The predicate, evaluated only for the rows that the test judges."""
+        conditions = [self.test.where, self.spared]
+        return f"case when {sql.all_of(conditions)} then {predicate} else false end" if any(conditions) else predicate
+
+    @property
+    def key_columns(self) -> str:
+        return ", ".join(f"{part} as _dq_k{i}" for i, part in enumerate(self.rule.key))
+
+    def keys_of(self, stored: str, alias: str) -> str:
+        return f"select {self.key_columns} from {stored} {alias} where {sql.all_of([self.test.where, self.rule.among])}"
+
     def measure(self, relation: str, alias: str, clock: dt.datetime) -> str:
         query = str(self.rule.query).replace(CLOCK, repr(clock.timestamp()))
-        return (
-            f"with {MODEL} as not materialized (select * from {self.scope(relation, alias)}) select * from ({query}\n)"
-        )
+        return query.replace(MODEL, self.scope(relation, alias)) + "\n"
 
     def judge(self, db: Session, failures: str) -> int:
         """Count and judge a query of failures as dbt does. Gives the number of its rows."""
@@ -87,7 +89,7 @@ class Probe:
 
     def fail(self, db: Session, error: Exception, query: str) -> None:
         self.status, self.raised, self.unplannable = "error", str(error), db.plan_error(query) is not None
-        self.inline, self.hits = None, []
+        self.inline, self.hits = [], []
 
     def check(self, sensitive: Collection[str]) -> Check:
         found, examples = self.found, self.examples

@@ -22,24 +22,15 @@ def query(scene: Scene, marks: Marks, rejecting: Sequence[Probe]) -> str | None:
     """In the shape of `Landing.rejected`."""
     raw, owner, parts = scene.raw_values(), sql.literal(scene.contract.owner), []
     if rejecting:
-        flags = [marks.flag(probe) for probe in rejecting]
-        pairs = list(zip(flags, rejecting, strict=True))
+        pairs = [(marks.flag(probe), probe) for probe in rejecting]
         reasons = ", ".join(f"case when {flag} then {sql.literal(_reason(probe))} end" for flag, probe in pairs)
         owners = " ".join(f"when {flag} then {sql.literal(probe.test.owner)}" for flag, probe in pairs)
-        parts.append(
-            (
-                raw,
-                "null",
-                f"concat_ws('; ', {reasons})",
-                f"case {owners} end",
-                "'open'",
-                f"{marks.bad} where {' or '.join(flags)}",
-            )
-        )
+        reason, first_owner = f"concat_ws('; ', {reasons})", f"case {owners} end"
+        parts.append((raw, "null", reason, first_owner, "'open'", marks.flagged(rejecting)))
     # When a batch lands again, its malformed lines are in the quarantine already.
     if scene.batch.malformed and not scene.repeat:
         parts.append(("null", MALFORMED, "'format'", owner, "'open'", f"{scene.arrived} where {MALFORMED} is not null"))
-    if scene.superseded and scene.superseded_count:
+    if scene.superseded:
         parts.append((raw, "null", "'superseded'", owner, "'superseded'", only(scene.arrived, scene.superseded)))
     names = ("raw_values", "malformed_line", "reject_reason", "owner", "status")
     selects = []

@@ -10,6 +10,7 @@ from python_gate.contract import Contract
 from python_gate.engine.session import Session
 from python_gate.landing import REPLAY_PREFIX, Call, Standing
 
+_STAMPS = {BATCH_ID: "varchar", LOADED_AT: "timestamptz"}
 _WORD = r"""'[^\s,;|:"{}\[\]]+'"""  # between the separators of a CSV or JSON line
 
 
@@ -40,7 +41,11 @@ class Scene:
         self.columns = {c.name.lower(): (c.name, c.data_type or "varchar") for c in contract.columns}
         self.columns |= {name.lower(): (name, kind) for name, kind in standing.columns.items()}
         self.columns |= {lower: (field.name, field.type) for lower, field in self.fields.items()}
-        self.columns |= {BATCH_ID: (BATCH_ID, "varchar"), LOADED_AT: (LOADED_AT, "timestamptz")}
+        self.stamps = {BATCH_ID: sql.literal(self.batch_id), LOADED_AT: sql.literal(call.clock)}
+        named = {word for test in contract.tests if test.rule for word in test.rule.words(test.where)}
+        for name, kind in _STAMPS.items():  # each column that a query carries makes it slower to plan
+            self.columns.pop(name, None)
+            self.columns |= {name: (name, kind)} if name in named else {}
         self.own_rows = None
         if self.repeat and self.mode == "append" and BATCH_ID in self.stored_types:
             self.own_rows = f"{BATCH_ID} is not distinct from {sql.literal(self.batch_id)}"
@@ -54,8 +59,10 @@ class Scene:
 
     def _padded(self) -> str:
         """The batch with every column of the table. A merge keeps the stored values of those that it lacks."""
-        given = {BATCH_ID: sql.literal(self.batch_id), LOADED_AT: sql.literal(self.call.clock)}
+        given = dict(self.stamps)
         absent = {lower: column for lower, column in self.columns.items() if lower not in self.fields}
+        if not absent:
+            return str(self.batch.relation)
         kept = [lower for lower in absent if self.mode == "merge" and lower in self.stored_types and lower not in given]
         given |= {lower: f"s.{sql.name(lower)}" for lower in kept}
         added = [
@@ -106,7 +113,8 @@ class Scene:
         if stored.lower() in self.stored_types:
             newer = f"{self._same_key()} and s.{sql.name(stored)} > {mine} and {counts}"
             query += f" union select b.{ROW} from {rows} b join {self.contract.relation} s on {newer}"
-        return self.db.keep(query)
+        superseded, count = self.db.keep(query)
+        return superseded if count else None, count
 
     def has_key_of(self, rows: str) -> str:
         """A predicate on the stored table: its key is that of one of these rows."""
@@ -176,7 +184,11 @@ class Scene:
         """The columns to write. One whose type nothing has shown yet waits for a batch that does."""
         declared = {column.name.lower() for column in self.contract.columns if column.data_type}
         arrived = {lower for lower, field in self.fields.items() if field.lands and self.batch.rows}
-        lacking = self.stored_types.keys() if self.mode == "merge" else declared - self.stored_types.keys()
-        chosen = {*arrived, *lacking, *(declared - self.stored_types.keys())} - {BATCH_ID, LOADED_AT}
+        kept = self.stored_types if self.mode == "merge" else ()
+        chosen = {*arrived, *kept, *(declared - self.stored_types.keys())} - {BATCH_ID, LOADED_AT}
         ordered = [column for lower, column in self.columns.items() if lower in chosen]
-        return dict([*ordered, self.columns[BATCH_ID], self.columns[LOADED_AT]])
+        return dict(ordered) | _STAMPS
+
+    def stamped(self, rows: str) -> str:
+        added = "".join(f", {value} as {name}" for name, value in self.stamps.items() if name not in self.columns)
+        return f"(select *{added} from {rows})"

@@ -73,13 +73,16 @@ def earlier(
     loads += "" if contract.settings.load == "append" else " order by recorded_at desc limit 1"
     alike = f"batch_id = {sql.literal(call.batch_id)}" if call.batch_id else f"arrived = {batch.rows}"
     query = f"select batch_id, fingerprint, epoch_us(run_at), loaded, quarantined, arrived from ({loads}) where {alike}"
+    by_value = 3  # comparing rows is slow, and a repeat is of a recent batch
     for batch_id, theirs, at, loaded, quarantined, arrived in con.execute(
         f"{query} order by recorded_at desc"
     ).fetchall():
         own = f"{contract.relation} where {BATCH_ID} = {sql.literal(batch_id)}"
         same = arrived == batch.rows and theirs == mine()
-        if not same and arrived == batch.rows and theirs.split("-")[0] != mine().split("-")[0] and BATCH_ID in stored:
+        comparable = arrived != batch.rows or theirs.split("-")[0] == mine().split("-")[0]
+        if not comparable and by_value > 0 and BATCH_ID in stored:
             same = _holds(con, batch, own, stored)
+        by_value -= 1
         if same or call.batch_id:
             left = con.execute(f"select count(*) from {own}").fetchall()[0][0] if BATCH_ID in stored else 0
             set_aside = (

@@ -1,0 +1,6 @@
+tills:
+  target: dev
+  outputs:
+    dev:
+      type: duckdb
+      path: tills.duckdb

@@ -1,0 +1,154 @@
+"""Arrow's kernels and DuckDB blame the same rows."""
+
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from python_gate.batch import ROW
+from python_gate.contract import Rule, Test
+from python_gate.engine import arrow_marks, kernels, session
+from python_gate.engine.marks import Marks, Subject
+from python_gate.engine.probe import Probe
+from python_gate.project import macros
+from python_gate.store.warehouse import scratch
+
+DECIMALS = [Decimal(text) for text in ("0", "0.10", "-1.50", "2", "9999999.99")]
+COLUMNS = {
+    "i": (pa.int32(), [0, 1, -1, 2, 2**31 - 1]),
+    "j": (pa.int32(), [0, 1, 2]),
+    "big": (pa.int64(), [0, 2, 2**53 + 1, -(2**63)]),
+    "x": (pa.float64(), [0.0, -0.0, 0.1, 0.1 + 0.2, 0.3, -1.5, 2.0, float("inf")]),
+    "y": (pa.float64(), [0.0, 0.3]),
+    "f": (pa.float32(), [0.1, 2.0]),
+    "d": (pa.decimal128(9, 2), DECIMALS),
+    "e": (pa.decimal64(9, 2), DECIMALS),
+    "s": (pa.large_string(), ["", "a", "A", "a\n", "\na", "ab", "é", "it's", "0", "2", "a\0b"]),
+    "t": (pa.string(), ["a", "b", "é"]),
+    "b": (pa.bool_(), [True, False]),
+}
+name = st.sampled_from([*COLUMNS, '"S"'])
+constant = st.sampled_from(
+    [
+        "0",
+        "2",
+        "-1",
+        "0.1",
+        "0.3",
+        "-1.5",
+        "0.105",
+        "2.0",
+        "1e0",
+        "9007199254740992",
+        "3000000000",
+        "'a'",
+        "'é'",
+        "'2'",
+        "'it''s'",
+        "null",
+    ]
+)
+pattern = st.sampled_from(["a", "a|ab", ".", r"\w+", "(?i)a", "(?s).*", "(?m)^a$", "", "[^a]*", "a)(b", r"\Qa"])
+atom = st.one_of(
+    st.builds("{} {}".format, name, st.sampled_from(["is null", "is not null"])),
+    st.builds("{} {} {}".format, name, st.sampled_from(["=", "<>", "<", "<=", ">", ">="]), constant | constant | name),
+    st.builds(
+        "{} {} ({})".format,
+        name,
+        st.sampled_from(["in", "not in"]),
+        st.lists(constant, min_size=1, max_size=3).map(", ".join),
+    ),
+    st.builds(lambda column, text: macros.call("full_match", column, text), st.sampled_from(["s", "t", "i"]), pattern),
+    st.builds(lambda column: macros.call("is_nan", column), name),
+    st.just("b"),
+)
+predicate = st.recursive(
+    atom,
+    lambda inner: (
+        st.builds("not ({})".format, inner)
+        | st.builds("({}) {} ({})".format, inner, st.sampled_from(["and", "or"]), inner)
+    ),
+    max_leaves=3,
+)
+key = st.lists(st.sampled_from([*COLUMNS]), min_size=1, max_size=2, unique=True).map(tuple)
+rule = st.one_of(
+    st.builds(lambda fails, per: Rule("", fails, per=per), predicate, st.just(()) | key),
+    st.builds(
+        lambda columns, among: Rule("", key=columns, per=columns, among=among), key, st.none() | st.just("j > 0")
+    ),
+    st.builds(
+        lambda child, parent: Rule(
+            "", child=child, parents=f"select {parent} as dq_parent from parents", among=f"{child} is not null"
+        ),
+        st.sampled_from(["i", "big", "s", "d", "x"]),
+        st.sampled_from(["n", "word", "n::decimal(9, 2)"]),
+    ),
+)
+
+
+@st.composite
+def tables(draw):
+    rng, size = draw(st.randoms(use_true_random=True)), draw(st.sampled_from([0, 1, 30]))
+    arrays = {name: pa.array(rng.choices([None, *values], k=size), kind) for name, (kind, values) in COLUMNS.items()}
+    return pa.Table.from_batches(
+        (whole := pa.table({ROW: pa.array(range(1, size + 1), pa.int64()), **arrays})).to_batches(7), whole.schema
+    )
+
+
+def outcomes(kind, table, rules, where=None):
+    with scratch() as con:
+        con.register("rows", table)
+        con.execute("create temp table parents as select nullif(n, 1) n, ['a', 'é'][n] word from range(200) t(n)")
+        probes = [Probe.of(Test("", "", "", where=where), each, COLUMNS) for each in rules]
+        marks = kind(
+            session.Session(con), Subject("rows", len(table), "rows", {}, (), arrow=table, arrow_name="rows"), probes
+        )
+        for probe in probes:
+            marks.prepare(probe)
+        marks.scan()
+        return [
+            (
+                probe.status,
+                probe.failures,
+                con.execute(f"select {ROW} from {marks.rest([probe])} order by 1").fetchall(),
+            )
+            for probe in probes
+        ]
+
+
+@settings(max_examples=120)
+@given(
+    tables(),
+    st.lists(rule, min_size=3, max_size=5),
+    st.sampled_from([None, None, "j <> 1", "j + 0 > 0"]),
+    st.booleans(),
+)
+def test_the_kernels_blame_what_duckdb_blames(table, rules, where, as_if_large):
+    with pytest.MonkeyPatch.context() as patch:
+        if as_if_large:  # threads, slices, and sorted hashes in parts
+            for module, limit in [
+                (arrow_marks, "SORT_FROM"),
+                (arrow_marks, "_THREADS_FROM"),
+                (session, "_IMPORT_FROM"),
+                (session, "_SORT_AT_ONCE"),
+            ]:
+                patch.setattr(module, limit, 11)
+        assert outcomes(arrow_marks.ArrowMarks, table, rules, where) == outcomes(Marks, table, rules, where)
+
+
+@pytest.mark.parametrize(
+    ("test", "arguments"),
+    [
+        ("dbt_not_null", {"column_name": "s"}),
+        ("dbt_accepted_values", {"column_name": "s", "values": ["a", "b"]}),
+        ("matches", {"column_name": "s", "pattern": "a+"}),
+        ("expression", {"expression": "x <= y"}),
+        *(("accepted_range", {"column_name": column, "min_value": -1, "max_value": 2}) for column in "ixde"),
+    ],
+)
+def test_the_common_checks_run_on_the_kernels(test, arguments):
+    with scratch() as con:
+        tree = kernels.parse(session.Session(con), macros.rule(test, arguments).fails)
+    assert callable(kernels.compiled(tree, {column: kind for column, (kind, _) in COLUMNS.items()}))
