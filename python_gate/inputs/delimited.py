@@ -32,6 +32,7 @@ class _Layout:
     header: list[str]
     above: list[str]  # the lines down to the header's last
     quotes_all: bool  # then "" is how the writer spells an empty cell
+    regular: bool  # so far, each line is one row of the right width
     trailing: bool  # every row ends with a separator that the header lacks
 
 
@@ -53,7 +54,7 @@ def read(path: Path, name: str, wanted: set[str], separators: str, careful: bool
         keeps_empty_rows=len(layout.header) == 1,
     )
     slots = [slot(index) for index in range(len(layout.header))]
-    if careful or layout.trailing or len(slots) == 1:
+    if careful or not layout.regular or len(slots) == 1:
         _sort(path, sorted_ := spool(), name, layout)
         options = f"header=false, new_line='\\n', allow_quoted_nulls={sql.literal(layout.quotes_all)}"
         scan = _scan(sorted_, [LINE, MALFORMED, *slots], layout, options, 3 * MAX_LINE)
@@ -130,8 +131,9 @@ def _layout(path: Path, name: str, wanted: set[str], separators: str) -> _Layout
             index, cells = found[1], rows[found[1]]
             below = [row for row in rows[index + 1 :] if any(row)]
             trailing = bool(below) and all(len(row) == len(cells) + 1 and not row[-1] for row in below)
+            regular = ends[-1] - ends[index] == len(rows) - index - 1 and found[0][2] == 1
             quotes_all = len(cells) == 1 or texts[index].count('"') >= 2 * len(cells)
-            best = found[0], _Layout(splitter, cells, head[: ends[index]], quotes_all, trailing), texts[index]
+            best = found[0], _Layout(splitter, cells, head[: ends[index]], quotes_all, regular, trailing), texts[index]
     if best is None:
         raise Unreadable(f"{name} is empty: it has no header. Export it again.")
     if "\0" in best[2]:

@@ -21,6 +21,7 @@ from python_gate.errors import ContractError
 from python_gate.inputs import delimited, kinds
 from python_gate.inputs.source import Arrived, Source, Unreadable, fold, is_pandas_index, limit_columns, slot, stack
 
+_FEW_ROWS = 100_000
 _JSON_LINES = (".jsonl", ".ndjson")
 _REFUSED = {b"\xd0\xcf\x11\xe0": "an old or encrypted Excel file", b"%PDF": "a PDF", b"\x28\xb5\x2f\xfd": "zstd"}
 _REFUSED |= {b"\xfd7zX": "xz", b"BZh9": "bzip2", b"ARRO": "an Arrow file"}
@@ -52,6 +53,9 @@ class Files:
 
             parts = [keep(part, self._con) for part in parts]
         return stack(parts, fold)
+
+    def __str__(self) -> str:
+        return self._names[0] if len(self._names) == 1 else "One of the files"
 
     def changed(self) -> str | None:
         files = zip(self._names, self._paths, self._stamps, strict=True)
@@ -140,6 +144,10 @@ def _parquet(path: Path, name: str, con: duckdb.DuckDBPyConnection) -> Source:
         types = con.sql(f"from {scan}").types
         schema = con.execute(f"select name, num_children from parquet_schema({file})").fetchall()
         rows = con.execute(f"select count(*) from {scan}").fetchall()[0][0]
+        if rows < _FEW_ROWS:  # a damaged page shows only when it is read
+            con.execute(f"select max(hash(columns(*))) from {scan}").fetchall()
+    except (duckdb.InterruptException, duckdb.OutOfMemoryException):
+        raise
     except duckdb.Error:
         raise Unreadable(f"{name} is not a whole Parquet file. Fetch it again.") from None
     limit_columns(len(types), name)
@@ -157,5 +165,5 @@ def _parquet(path: Path, name: str, con: duckdb.DuckDBPyConnection) -> Source:
             columns.append(column)
     aliases = ", ".join(f"c{index}" for index in range(len(types)))
     return Source(
-        f"(select {', '.join(values)} from {scan} as file({aliases}))", columns, rows, name=name, small=rows < 100_000
+        f"(select {', '.join(values)} from {scan} as file({aliases}))", columns, rows, name=name, small=rows < _FEW_ROWS
     )

@@ -44,8 +44,7 @@ def proposals(values: Sequence[str], cells: bool, infers: str, nulls: Sequence[s
     if texts and infers != "nothing":
         if all_are(spellings.TIME_OF_DAY) and all_are(r".*:.*:.*|.*[Mm]"):  # 3:45 may be a score, or minutes
             yield named("TIME")
-        iso = re.compile(spellings.iso(9), re.ASCII).fullmatch
-        if all(iso(text) or (spellings.candidates(text) and not text.isdigit() and len(text) > 5) for text in texts):
+        if all(map(_is_date, texts)):
             if not any(":" in text for text in texts):
                 yield named("DATE")
             elif zoned or any(re.search(rf":\d\d(\.\d+)?{spellings.OFFSET}$", text) for text in texts):
@@ -53,6 +52,11 @@ def proposals(values: Sequence[str], cells: bool, infers: str, nulls: Sequence[s
             else:
                 yield from (TIMESTAMP, named("TIMESTAMP_NS"))
     yield TEXT
+
+
+def _is_date(text: str) -> bool:
+    code = re.fullmatch(r"\d+|\d\d?[.-]\d\d?[.-]\d\d", text)  # 20260213, or the version 1.2.10
+    return not code and bool(re.fullmatch(spellings.iso(9), text) or spellings.candidates(text))
 
 
 def has_values(values: Sequence[str], nulls: Sequence[str]) -> bool:

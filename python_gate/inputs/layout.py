@@ -36,6 +36,7 @@ class Layout:
     _table: str | None = None
     _arrays: dict[str, Any] = field(default_factory=dict)
     _raw: str = ""
+    _shown: list[str] = field(default_factory=list)  # of `_table`: what to select for each column, and then the extras
     _thorough: set[int] = field(default_factory=set)  # columns for which a hasty fit won't do
     _done: dict[int, tuple[Reading, bool]] = field(default_factory=dict)
 
@@ -51,14 +52,15 @@ class Layout:
             self._raw = name
         return self._raw or self.source.relation
 
-    @property
-    def typed(self) -> str:
-        if not self._typed:
+    def column(self, index: int) -> str:
+        """A relation with the extras, and this column's raw values and bits. A wide one is slow to plan."""
+        if self._arrays:
             from python_gate.inputs import frames
 
-            self.con.register(name := _name(), frames.table(self._arrays))
-            self._typed = name
-        return self._typed
+            wanted = (*self.extras, slot(index), bits(index))
+            self.con.register("_dq_column", frames.table({k: self._arrays[k] for k in wanted if k in self._arrays}))
+            return "_dq_column"
+        return f"(select {self._shown[-1]}, {self._shown[index]} from {self._table})" if self._table else self._typed
 
     def convert(self, readings: Mapping[int, Reading]) -> None:
         busy = {index: reading for index, reading in readings.items() if not reading.idle}
@@ -116,7 +118,7 @@ class Layout:
         values = [f"{column} as {sql.name(label)}" for label, column in columns.items()]
         values += [f"{misfit(index)} as {sql.name(label)}" for label, index in misfits.items()]
         where = " where not _dq_empty" if self.empty else ""
-        self.con.execute(f"create temp view {name} as select {', '.join(values)} from {self.typed}{where}")
+        self.con.execute(f"create temp view {name} as select {', '.join(values)} from {self._typed}{where}")
         return name, None
 
     def _in_arrow(self, readings: Mapping[int, Reading]) -> dict[int, Fit]:
@@ -126,7 +128,7 @@ class Layout:
         from python_gate.inputs import frames
 
         table, waiting = self.source.arrow, {}
-        self._arrays, self._typed = self._arrays or dict(zip(table.column_names, table.columns, strict=True)), ""
+        self._arrays = self._arrays or dict(zip(table.column_names, table.columns, strict=True))
         self.seen = {index: found for index, found in self.seen.items() if index in readings}
         for index, reading in readings.items():
             if self._done.get(index) != (state := (reading, index in self._thorough)):
@@ -155,29 +157,27 @@ class Layout:
         source, table = self.source, _name()
         numbered = bool(self._table) or ROW in source.extras
         kept = self.extras if numbered else list(source.extras)
-        shown = (
-            [*source.extras] if ROW in source.extras else [ROW if numbered else f"rowid + 1 as {ROW}", *kept[numbered:]]
-        )
+        extras = [name if numbered or name != ROW else f"rowid + 1 as {ROW}" for name in self.extras]
+        shown = []
         for index, column in enumerate(source.columns):
             raw, fit = slot(index), fits.get(index)
-            kept.append(
-                f"{fit.odd} as {raw}" if fit else f"null::varchar as {raw}" if column.type.kind == "null" else raw
-            )
-            shown.append(
-                f"coalesce({raw}, cast({value(index)} as varchar)) as {raw}" if fit and fit.odd != raw else raw
-            )
             if fit:
-                kept += [f"{fit.value} as {value(index)}", f"{fit.seen} as {bits(index)}"]
-                shown += [value(index), bits(index)]
+                kept += [f"{fit.odd} as {raw}", f"{fit.value} as {value(index)}", f"{fit.seen} as {bits(index)}"]
+                whole = raw if fit.odd == raw else f"coalesce({raw}, cast({value(index)} as varchar)) as {raw}"
+                shown.append(f"{whole}, {value(index)}, {bits(index)}")
+            else:
+                kept.append(f"null::varchar as {raw}" if column.type.kind == "null" else raw)
+                shown.append(raw)
         if skips := self._skips():
             kept.append(f"{skips} as _dq_empty")
-            shown.append("_dq_empty")
+            extras.append("_dq_empty")
+        self._shown = [*shown, ", ".join(extras)]
         rows = layered(self.raw, list(fits.values()))
         with self._planned(len(fits)):
             self.con.execute(f"create temp table {table} as select {', '.join(kept)} from {rows}")
         if self._table:
             self.con.execute(f"drop table {self._table}")
-        self._table, self._typed = table, f"(select {', '.join(shown)} from {table})"
+        self._table, self._typed = table, f"(select {', '.join(self._shown)} from {table})"
         self._raw = f"(select {', '.join([*self.extras, *map(slot, range(len(source.columns)))])} from {self._typed})"
 
     def _skips(self) -> str | None:
@@ -201,10 +201,10 @@ class Layout:
         measures = [f"count({MALFORMED})" if MALFORMED in source.extras else "0"]
         measures += ["count(*) filter (_dq_empty)" if self._skips() else "0", "count(*)"]
         measures += [f"coalesce(bit_or({bits(index)}), 0)" for index in converted]
-        found = self.con.execute(f"select {', '.join(measures)} from {self.typed}").fetchall()[0]
+        found = self.con.execute(f"select {', '.join(measures)} from {self._typed}").fetchall()[0]
         self.malformed, self.empty, self.seen = found[0], found[1], dict(zip(converted, found[3:], strict=True))
         if source.rows is None:
-            per_file = f"select {FILE}, count(*) from {self.typed} group by 1"
+            per_file = f"select {FILE}, count(*) from {self._typed} group by 1"
             rows = dict(self.con.execute(per_file).fetchall()) if source.parts else {1: found[2]}
             self.counts = [rows.get(number, 0) for number in range(1, len(parts) + 1)]
             for part, found_rows in zip(parts, self.counts, strict=True):

@@ -48,6 +48,10 @@ class Staged:
             return replace(batch(data.read(wanted, careful=True)), changed=data.changed)
         except Unreadable as error:
             return Batch(None, faults=(error.fault,))
+        except duckdb.Error as error:  # its text may quote the data
+            if type(error) not in (duckdb.Error, duckdb.InvalidInputException):
+                raise
+            return Batch(None, faults=(Unreadable(f"{data} is damaged part of the way in. Fetch it again.").fault,))
 
     def close(self) -> None:
         if isinstance(self._data, Files):

@@ -48,11 +48,11 @@ class Typer:
             if self.replay or not spelling.startswith(UNPROVEN)
         }
         columns = [self._column(match, known.get(fold(match.name))) for match in found]
-        self._sample([column for column in columns if column.guessed], f"(from {{}} limit {_SAMPLE})")
+        self._sample([column for column in columns if column.guessed], anywhere=False)
         self.rows.convert({column.index: column.reading for column in columns})
         where = place(self.source, self.rows.counts)
-        unseen = [column for column in columns if column.guessed and not column.samples]
-        again = sum(self.rows.counts) > _SAMPLE and self._sample(unseen, "{}")
+        unseen = [c for c in columns if c.guessed and not inference.has_values(c.samples, c.reading.nulls)]
+        again = sum(self.rows.counts) > _SAMPLE and self._sample(unseen, anywhere=True)
         while again or self._revise(columns):
             self.rows.convert({column.index: column.reading for column in columns})
             again = False
@@ -99,19 +99,16 @@ class Typer:
         fixed = bool(spelling or reading.format or (self.replay and not guessed))
         return _Column(match, settings, reading, remembered, guessed, fixed)
 
-    def _sample(self, columns: list[_Column], rows: str) -> bool:
-        """Guesses the type of these columns from their first values, and says whether any is more than text."""
-        if columns:
-            relation = rows.format(self.rows.raw)
-            texts = [f"cast({slot(column.index)} as varchar)" for column in columns]
-            firsts = ", ".join(f"list({text})" if "limit" in rows else f"max({text}, 20)" for text in texts)
-            for column, values in zip(
-                columns, self.con.execute(f"select {firsts} from {relation}").fetchall()[0], strict=True
-            ):
-                column.samples = [value for value in values or () if value is not None]
-                self._guess(column)
-                if not inference.has_values(column.samples, column.reading.nulls):
-                    column.samples = []
+    def _sample(self, columns: list[_Column], anywhere: bool) -> bool:
+        """Guesses these columns' types from the first rows, or any, and says whether one is more than text."""
+        if not columns:
+            return False
+        texts = [f"cast({slot(column.index)} as varchar)" for column in columns]
+        lists = ", ".join(f"max({text}, 20)" if anywhere else f"list({text})" for text in texts)
+        rows = self.rows.raw if anywhere else f"(from {self.rows.raw} limit {_SAMPLE})"
+        for column, values in zip(columns, self.con.execute(f"select {lists} from {rows}").fetchall()[0], strict=True):
+            column.samples = [value for value in values or () if value is not None]
+            self._guess(column)
         return any(column.reading.target != TEXT for column in columns)
 
     def _guess(self, column: _Column) -> None:
@@ -126,29 +123,37 @@ class Typer:
     def _revise(self, columns: list[_Column]) -> bool:
         """Learns from what didn't fit, and says whether any column must be read again."""
         before = [column.reading for column in columns]
+        commas = any(each.spelling == COMMA_MARK for each in before)
         # What didn't fit comes first: decimal commas in one column cast doubt on 1.500 in the others.
         for column in sorted(columns, key=lambda column: not self._seen(column, MISFIT)):
             reading = column.reading
             if reading.textual and not column.fixed and not column.finding:
-                column.finding = self._survey(column, any(each.reading.spelling == COMMA_MARK for each in columns))
+                column.finding = self._survey(column, commas)
                 column.reading = replace(reading, spelling=column.finding.spelling if column.finding else PLAIN)
+                commas = commas or column.reading.spelling == COMMA_MARK
             if not column.guessed or column.reading != reading:
                 continue
             if column.finding and column.finding.doubt:
                 column.reading = replace(reading, target=TEXT)
             elif self._seen(column, MISFIT):
                 column.tried.add(reading.target)
-                column.samples += self._values(f"cast({slot(column.index)} as varchar)", layout.misfit(column.index))
+                column.samples += self._values(
+                    column, f"cast({slot(column.index)} as varchar)", layout.misfit(column.index)
+                )
                 self._guess(column)
             elif reading.cells and reading.target == TEXT and JSON not in column.tried:
                 column.tried.add(JSON)
-                if self._values("'nested'", f"regexp_matches(cast({slot(column.index)} as varchar), '^[\\[{{]')"):
+                if self._values(
+                    column, "'nested'", f"regexp_matches(cast({slot(column.index)} as varchar), '^[\\[{{]')"
+                ):
                     column.reading = replace(reading, target=JSON)
         return before != [column.reading for column in columns]
 
     def _survey(self, column: _Column, commas: bool) -> survey.Finding | None:
         target, text = column.reading.target, _text(column)
-        texts = f"(select {text} as text from {self.rows.typed})" if self._seen(column, MISFIT | THREE_DECIMALS) else ""
+        if not self._seen(column, MISFIT | THREE_DECIMALS):
+            return None
+        texts = f"(select {text} as text from {self.rows.column(column.index)})"
         misfit = layout.misfit(column.index)
         if target.number:
             wary = target.kind == "integer" or self.source.semicolons or commas or column.remembered == COMMA_MARK
@@ -157,29 +162,29 @@ class Typer:
                 + f" and not {matches(text, NUMBERS[PLAIN])}"
             )
             if (wary and self._seen(column, THREE_DECIMALS)) or (
-                self._seen(column, MISFIT) and self._values(text, f"{misfit} and {other}")
+                self._seen(column, MISFIT) and self._values(column, text, f"{misfit} and {other}")
             ):
                 return survey.numbers(self.con, texts, column.remembered, wary)
         elif target.temporal and self._seen(column, MISFIT):
-            samples = self._values(text, f"{misfit} and regexp_matches({text}, '\\d')")
+            samples = self._values(column, text, f"{misfit} and regexp_matches({text}, '\\d')")
             return survey.times(self.con, texts, samples, target, column.remembered)
         return None
 
     def _seen(self, column: _Column, bits: int) -> bool:
         return bool(self.rows.seen.get(column.index, 0) & bits)
 
-    def _values(self, value: str, condition: str) -> list[str]:
-        query = f"select {value} from {self.rows.typed} where {condition} order by {ROW} limit {_SAMPLE}"
+    def _values(self, column: _Column, value: str, condition: str) -> list[str]:
+        query = f"select {value} from {self.rows.column(column.index)} where {condition} order by {ROW} limit {_SAMPLE}"
         return [row[0] for row in self.con.execute(query).fetchall()]
 
     def _filled(self, column: _Column) -> bool:
-        return bool(self._values("1", f"trim(cast({slot(column.index)} as varchar)) != ''"))
+        return bool(self._values(column, "1", f"trim(cast({slot(column.index)} as varchar)) != ''"))
 
     def _doubt(self, column: _Column, where: str) -> Fault:
         assert column.finding
         name, examples = column.match.name, []
         if not column.settings.sensitive:
-            texts = f"(select {_text(column)} as text, {where} as place, {ROW} from {self.rows.typed})"
+            texts = f"(select {_text(column)} as text, {where} as place, {ROW} from {self.rows.column(column.index)})"
             query = (
                 f"select text, place from {texts} where text != '' and {column.finding.doubtful} order by {ROW} limit 3"
             )

@@ -271,3 +271,12 @@ def test_line_numbers_hold_when_threads_share_a_file(tmp_path):
         batch = staged.typed({}, {})
         right = f"select count(*) from {batch.relation} where {batch.place} = 'a.csv line ' || n"
         assert con.execute(right).fetchall() == [(400_000,)]
+
+
+@pytest.mark.parametrize("rows", [1_000, 200_000])
+def test_a_damaged_parquet_page(tmp_path, rows):
+    file = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"qty": pa.array(range(rows), pa.float64())}), file)
+    whole = file.read_bytes()
+    file.write_bytes(whole[:4] + b"\xff" * 2000 + whole[2004:])
+    assert "Fetch it again" in read(file, {"qty": "integer"}).fault("format")
