@@ -27,7 +27,8 @@ def find(rows: Sequence[Sequence[str]], wanted: set[str]) -> tuple[tuple[int, bo
         # A title has fewer cells than the header. A row below a full one is data, even if it holds a column's name.
         if count > fullest or matches > 1:
             title = count < typical and (count == 1 or len(row) < usual or 2 * count <= typical)
-            rank = (matches, not title)
+            indexed = count == len(row) - 1 == usual - 1 and not row[0].strip()  # pandas leaves its index unnamed
+            rank = (matches, indexed or not title)
             best = (rank, index) if best is None or rank > best[0] else best
         fullest = max(fullest, count)
     assert best

@@ -127,7 +127,7 @@ class Layout:
 
         from python_gate.inputs import frames
 
-        table, waiting = self.source.arrow, {}
+        table, waiting = self.source.arrow, dict[int, Reading]()
         self._arrays = self._arrays or dict(zip(table.column_names, table.columns, strict=True))
         self.seen = {index: found for index, found in self.seen.items() if index in readings}
         for index, reading in readings.items():

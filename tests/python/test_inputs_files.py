@@ -74,6 +74,10 @@ def test_places_are_lines(tmp_path):
     assert read(file, STOCK).places == ["a.csv line 3", "a.csv line 6"]
 
 
+def test_a_column_without_a_name_is_kept_if_it_has_values(tmp_path):
+    assert read(write(tmp_path, "a.csv", ",v\n0,x\n1,y\n")).columns == {"column_1": ["0", "1"], "v": ["x", "y"]}
+
+
 def test_gaps_in_a_one_column_file_are_nulls(tmp_path):
     assert read(write(tmp_path, "a.csv", 'v\n\n1\n\n""\n2\n\n')).columns == {"v": ["1", None, None, "2"]}
 
