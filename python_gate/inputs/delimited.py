@@ -33,6 +33,7 @@ class _Layout:
     above: list[str]  # the lines down to the header's last
     quotes_all: bool  # then "" is how the writer spells an empty cell
     regular: bool  # so far, each line is one row of the right width
+    spaced: bool  # a space follows every separator, and is no part of the cell
     trailing: bool  # every row ends with a separator that the header lacks
 
 
@@ -46,7 +47,7 @@ def read(path: Path, name: str, wanted: set[str], separators: str, careful: bool
         None,
         extras=(),
         infers="anything",
-        semicolons=layout.splitter.separator[0] == ";",
+        semicolons=layout.splitter.separator == ";",
         small=path.stat().st_size <= _SMALL,
         name=name,
         unit="line",
@@ -115,9 +116,8 @@ def _layout(path: Path, name: str, wanted: set[str], separators: str) -> _Layout
             if (size := size + len(line)) > 2**20 and len(head) > 10:
                 break
     best = None
-    # A space after every separator is part of it. The first separator is tried in any case, for a single column.
-    for separator in (spaced for each in separators for spaced in (f"{each} ", each)):
-        if separator != separators[0] and not any(separator in line for line in head):
+    for separator in separators:
+        if best and not any(separator in line for line in head):
             continue
         splitter, rows, ends, texts = lines.Splitter(separator), [], [], []
         at = 0
@@ -127,13 +127,18 @@ def _layout(path: Path, name: str, wanted: set[str], separators: str) -> _Layout
             rows.append(splitter.cells(texts[-1]) or [texts[-1]])
             ends.append(at := at + 1 + len(more))
         found = header.find(rows, wanted)
-        if found and (len(separator) == 1 or found[0][1:] == (True, 1)) and (best is None or found[0] > best[0]):
+        if found and (best is None or found[0] > best[0]):
             index, cells = found[1], rows[found[1]]
             below = [row for row in rows[index + 1 :] if any(row)]
             trailing = bool(below) and all(len(row) == len(cells) + 1 and not row[-1] for row in below)
-            regular = ends[-1] - ends[index] == len(rows) - index - 1 and found[0][2] == 1
+            spaced = separator + " " in texts[index] and all(map(splitter.spaced, texts[index:]))
+            regular = not spaced and ends[-1] - ends[index] == len(rows) - index - 1 and found[0][2] == 1
             quotes_all = len(cells) == 1 or texts[index].count('"') >= 2 * len(cells)
-            best = found[0], _Layout(splitter, cells, head[: ends[index]], quotes_all, regular, trailing), texts[index]
+            best = (
+                found[0],
+                _Layout(splitter, cells, head[: ends[index]], quotes_all, regular, spaced, trailing),
+                texts[index],
+            )
     if best is None:
         raise Unreadable(f"{name} is empty: it has no header. Export it again.")
     if "\0" in best[2]:
@@ -167,6 +172,7 @@ def _sort(path: Path, target: Path, name: str, layout: _Layout) -> None:
         rest = islice(_lines(file), len(layout.above), None)
         for start, texts, sound in lines.numbered(rest, layout.splitter, width, spare, name, len(layout.above)):
             if sound:
+                texts = list(map(layout.splitter.unspace, texts)) if layout.spaced else texts
                 out.write("".join([f"{number}{sep}{sep}{text}\n" for number, text in enumerate(texts, start)]))
             else:
                 quoted = texts[0].replace('"', '""')

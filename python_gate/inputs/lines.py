@@ -18,9 +18,9 @@ class Splitter:
     def __init__(self, separator: str) -> None:
         self.separator = separator
         sep = re.escape(separator)
-        bare = f"[^{sep}]*" if len(separator) == 1 else f"(?s:(?!{sep}).)*"
-        self._cell = f'(?: ?"{_INSIDE}" *|(?! ?"){bare})'
-        self._next = re.compile(f'(?: ?"({_INSIDE})" *|(?! ?")({bare}))({sep}|\\Z)').match
+        self._cell = f'(?: ?"{_INSIDE}" *|(?! ?")[^{sep}]*)'
+        self._next = re.compile(f'(?: ?"({_INSIDE})" *|(?! ?")([^{sep}]*))({sep}|\\Z)').match
+        self._written = re.compile(f"(?:^|{sep})({self._cell})").findall
         self._open = re.compile(f'(?:{self._cell}{sep})* ?"{_INSIDE}').fullmatch
 
     def record_of(self, width: int) -> re.Pattern[str]:
@@ -37,6 +37,18 @@ class Splitter:
                 return cells
             at = found.end()
         return None
+
+    def spaced(self, record: str) -> bool:
+        """Whether every separator has a space after it, or needs none."""
+        return all(cell[:1] in ' "' for cell in self._written(record)[1:])
+
+    def unspace(self, record: str) -> str:
+        if '"' not in record:
+            return record.replace(self.separator + " ", self.separator)
+        first, *others = self._written(record)
+        return self.separator.join(
+            [first, *(cell if cell.startswith('  "') else cell.removeprefix(" ") for cell in others)]
+        )
 
     def rest(self, first: str, lines: Iterator[str]) -> list[str] | None:
         """The lines after `first` that belong to its record; None if its quote is never closed."""

@@ -66,6 +66,7 @@ def test_cells_arrive_as_written(tmp_path):
     found = read(write(tmp_path, "a.csv", 'a,b\n#1, x \n5" nail,"say ""hi""\r\nnow"\n"",\n'))
     assert found.rows == [("#1", " x "), ('5" nail', 'say "hi"\r\nnow')]
     assert read(write(tmp_path, "a.csv", 'a, b\nx, y\nz, " w"\n')).rows == [("x", "y"), ("z", " w")]
+    assert read(write(tmp_path, "a.csv", 'a, b, c\n," x, y", z\n')).rows == [(None, " x, y", "z")]
     assert read(write(tmp_path, "a.csv", 'a,b,c\n1,"",\n')).rows == [("1", "", None)]
 
 
