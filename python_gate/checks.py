@@ -63,7 +63,7 @@ def run_checks(df: pd.DataFrame, cfg: CheckConfig) -> Result:
 
 
 def guarded_load(df: pd.DataFrame, cfg: CheckConfig, database: str | Path | None = None) -> Result:
-    """Check the frame, then merge it on its key into `cfg.table`. The file is DQ_DATABASE or warehouse.duckdb by default."""
+    """Check the frame, then merge it on its key into `cfg.table` of `database`, DQ_DATABASE or warehouse.duckdb."""
     if not isinstance(database, str | os.PathLike | None) or str(database).startswith(":memory:"):
         raise ContractError("`database` must be the path of a DuckDB file. Give the path, not a connection.")
     path = Path(database or os.environ.get("DQ_DATABASE") or "warehouse.duckdb").expanduser().resolve()

@@ -122,13 +122,14 @@ class Contract:
     description: str = ""
     location: str = ""
     unique_id: str = ""
+    inherited: frozenset[str] = frozenset()  # the sensitive columns of a model's ancestors, under every alias
     fault: str | None = None  # what is wrong with this contract; other tables still work
     volatile: bool = False  # an argument may render differently next time, so the cache doesn't hold
 
     @property
     def sensitive(self) -> frozenset[str]:
         """The lower-case names of the columns whose values are never shown."""
-        return frozenset(column.name.lower() for column in self.columns if column.sensitive)
+        return self.inherited | {column.name.lower() for column in self.columns if column.sensitive}
 
 
 @dataclass(frozen=True)

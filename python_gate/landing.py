@@ -18,6 +18,7 @@ class Call:
     run_id: str
     clock: dt.datetime
     batch_id: str | None = None  # as the caller gave it
+    default_batch_id: str = ""  # if not the run's id
     arrivals: str | None = None  # for a replay, a relation of each row's number and its `rejected_at`
 
 
@@ -56,3 +57,7 @@ class Landing:
     rows: str = ""  # a relation with those columns
     leaving: str | None = None  # a predicate: the stored rows that go
     rejected: str | None = None  # a query: number, place, raw_values, malformed_line, reject_reason, owner, status
+
+    @property
+    def band_columns(self) -> dict[str, int | None]:
+        return {"volume_low": self.band[0], "volume_high": self.band[1]}

@@ -4,15 +4,29 @@ from __future__ import annotations
 
 import datetime as dt
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 
+_SPARK = ContextVar("spark", default=False)
 _TOKEN = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")*)"|`([^`]*)`|([^\W\d][\w$]*)""")
+
+
+@contextmanager
+def for_spark() -> Iterator[None]:
+    """Within it, names and values are written as Spark reads them, not DuckDB."""
+    token = _SPARK.set(True)
+    try:
+        yield
+    finally:
+        _SPARK.reset(token)
 
 
 def name(*parts: str) -> str:
     """A quoted identifier; several parts make a qualified one."""
-    return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
+    mark = "`" if _SPARK.get() else '"'
+    return ".".join(mark + part.replace(mark, mark * 2) + mark for part in parts)
 
 
 def names(columns: Iterable[str]) -> str:
@@ -27,7 +41,9 @@ def literal(value: object) -> str:
     if isinstance(value, float):
         return f"cast('{value!r}' as double)"
     if isinstance(value, dt.datetime):
-        return f"timestamptz '{value.isoformat(' ')}'"
+        return f"{'timestamp' if _SPARK.get() else 'timestamptz'} '{value.isoformat(' ')}'"
+    if _SPARK.get():  # it escapes with backslashes, and substitutes ${name} even between quotes
+        return "'" + re.sub(r"['\\{]", r"\\\g<0>", str(value)) + "'"
     text = "'" + str(value).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
     return f"({text})" if "\0" in str(value) else text
 

@@ -64,7 +64,8 @@ class ArrowMarks(Marks):
         """Blame the rows where a kernel is true, slice by slice, so that threads share the work."""
         step = max(_THREADS_FROM, min(_SLICE, self.subject.size // 4 + 1))
         wanted = {
-            name: self.columns[name] for name in self.columns.keys() & {*probe.rule.words(probe.test.where), *sql.words(probe.spared or "")}
+            name: self.columns[name]
+            for name in self.columns.keys() & {*probe.rule.words(probe.test.where), *sql.words(probe.spared or "")}
         }
         for start in range(0, self.subject.size, step):
             sliced = (

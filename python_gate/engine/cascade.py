@@ -42,7 +42,7 @@ def settle(scene: Scene, marks: Marks, rejecting: Callable[[], Sequence[Probe]])
                 query = marks.alone(probe, (probe.rule.fails or "false").replace(table, will_be), landing)
             if marks.add(probe, f"select {ROW} from {without(f'({query})', marks.numbers([probe]))}"):
                 more = True
-                if number >= _ROUNDS and probe.rule.parents and probe in rejecting():
+                if number >= _ROUNDS and scene.db.is_local and probe.rule.parents and probe in rejecting():
                     probe.hits.append(_descendants(scene, probe, landing, marks.subject.alias))
         if not more:
             return
@@ -52,9 +52,10 @@ def settle(scene: Scene, marks: Marks, rejecting: Callable[[], Sequence[Probe]])
 def _descendants(scene: Scene, probe: Probe, landing: str, alias: str) -> str:
     """Every row below the newest orphans, through parents that no other row and no stored row can stand in for."""
     rule, stored = probe.rule, scene.stored(scene.own_rows)
-    parents = f"select {rule.parent} as _dq_value, min({ROW}) as _dq_above from {landing} {alias} group by 1 having count(*) = 1"
+    value = f"select {rule.parent} as _dq_value"
+    parents = f"{value}, min({ROW}) as _dq_above from {landing} {alias} group by 1 having count(*) = 1"
     if stored and scene.mode != "replace":
-        parents = f"select * from ({parents}) anti join (select {rule.parent} as _dq_value from {stored} {alias}) using (_dq_value)"
+        parents = f"select * from ({parents}) anti join ({value} from {stored} {alias}) using (_dq_value)"
     children = f"select {ROW}, {rule.child} as _dq_value from {probe.scope(landing, alias)} where {rule.among}\n"
     below = defaultdict(list)
     for parent, child in scene.db.rows(f"select _dq_above, {ROW} from ({children}) join ({parents}) using (_dq_value)"):

@@ -35,7 +35,7 @@ def run(scene: Scene, functions: Sequence[Extra]) -> list[Probe]:
             if isinstance(answer, bool | np.bool_):
                 probe.settle(int(not answer), not answer, not answer)
                 continue
-            mask = (
+            mask: Any = (
                 answer.reindex(frame.index) if isinstance(answer, pd.Series) and len(answer) == len(frame) else answer
             )
             if np.shape(mask) != (len(frame),) or pd.api.types.infer_dtype(mask) not in ("boolean", "empty"):

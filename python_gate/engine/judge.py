@@ -29,6 +29,7 @@ def judge(
     call: Call,
     functions: Sequence[extra.Extra] = (),
     verdicts: Mapping[str, Verdict] | None = None,
+    marking: type[Marks] = Marks,
 ) -> Landing:
     """`verdicts` are real dbt's, on the tests that only it can run."""
     checks = [decision.fault(contract, fault) for fault in batch.faults]
@@ -37,13 +38,21 @@ def judge(
             outcome(test, "skipped", found="the batch could not be read")
             for test in (*contract.key_tests, *contract.tests)
         ]
-        details = {"command": call.command, "run_id": call.run_id, "batch_id": call.batch_id, "as_of": call.clock}
-        return Landing(Result(contract.name, "blocked", batch.rows, 0, 0, checks + skipped, contract.owner, **details))
-    return _Trial(Scene(db, contract, batch, standing, call), verdicts or {}).run(checks, functions)
+        return Landing(_result(contract, call, "blocked", (batch.rows, 0, 0), checks + skipped, call.batch_id))
+    return _Trial(Scene(db, contract, batch, standing, call), verdicts or {}, marking).run(checks, functions)
+
+
+def _result(
+    contract: Contract, call: Call, status: str, counts: tuple[int, int, int], checks: list[Check], batch_id: str | None
+) -> Result:
+    return Result(
+        contract.name, status, *counts, checks, contract.owner, call.command, call.run_id, batch_id, call.clock
+    )
 
 
 class _Trial:
-    def __init__(self, scene: Scene, verdicts: Mapping[str, Verdict]) -> None:
+    def __init__(self, scene: Scene, verdicts: Mapping[str, Verdict], marking: type[Marks]) -> None:
+        self.marking = marking
         self.scene, self.db, self.contract, self.verdicts = scene, scene.db, scene.contract, verdicts
         self.replay = scene.call.command == "replay"
         self.policy = "quarantine" if self.replay else self.contract.settings.row_failures
@@ -169,7 +178,7 @@ class _Trial:
 
     def marks(self, subject: Subject, probes: list[Probe]) -> Marks:
         if subject.arrow is None or not probes:
-            return Marks(self.db, subject, probes)
+            return self.marking(self.db, subject, probes)
         from python_gate.engine.arrow_marks import ArrowMarks
 
         return ArrowMarks(self.db, subject, probes)
@@ -205,8 +214,8 @@ class _Trial:
         """A test that can't be planned is the contract's fault, unless a type that the data gave may be the cause."""
         typed = {column.name.lower() for column in self.contract.columns if column.data_type}
         guessed = [column for column in probe.mentions if column not in (*typed, *self.scene.stored_types, BATCH_ID)]
-        texts = [column for column in guessed if self.scene.columns[column][1].upper() == "VARCHAR"]
-        if not texts or "VARCHAR" not in str(probe.raised):
+        texts = [column for column in guessed if self.scene.columns[column][1].lower() == self.db.text]
+        if not texts or self.db.text.upper() not in str(probe.raised):
             test = probe.test
             raise ContractError(f"{test.location}: the test {test.name} can't be planned. Fix it.\n{probe.raised}")
         probe.raised = f"{', '.join(texts)} arrived as text; with a data_type, the rows that don't fit would be named"
@@ -251,7 +260,6 @@ class _Trial:
         aside = refused + scene.superseded_count + scene.held_count
         status = decision.verdict(checks, aside, already_loaded=scene.is_in_table(landing.relation))
         counts = (0, 0) if status in ("blocked", "already_loaded") else (landing.size, aside)
-        superseded = scene.superseded_count if counts[1] else 0
-        details = (call.command, call.run_id, scene.batch_id, call.clock, superseded)
-        result = Result(contract.name, status, arrived, *counts, checks, contract.owner, *details)
+        result = _result(contract, call, status, (arrived, *counts), checks, scene.batch_id)
+        result = replace(result, superseded=scene.superseded_count) if counts[1] else result
         return Landing(result, band, scene.written(), scene.stamped(landing.relation), scene.leaving(rejected), rejects)

@@ -111,7 +111,7 @@ def compiled(node: Node, types: Mapping[str, Any]) -> Kernel | bool:
     """A function of the columns, or the predicate's value if that is the same for all rows."""
     shape = node["type"]
     if shape in ("CONJUNCTION_OR", "CONJUNCTION_AND"):
-        decisive, parts = shape == "CONJUNCTION_OR", []
+        decisive, parts = bool(shape == "CONJUNCTION_OR"), []
         for child in node["children"]:
             if (part := compiled(child, types)) is decisive and child["type"] == "COMPARE_IN":
                 return decisive  # a test of the type guards what follows

@@ -101,7 +101,7 @@ class Marks:
         return bool(count)
 
     def scan(self) -> None:
-        """Mark the rows, then count and judge each rule. If the scan raises, each rule runs alone, to find which did."""
+        """Mark the rows, then count and judge each rule. If the scan raises, each runs alone, to find which did."""
         try:
             marked = self._mark()
         except SqlError:

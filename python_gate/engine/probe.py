@@ -125,7 +125,13 @@ def by_dbt(test: Test, verdict: Verdict | None, sensitive: Collection[str]) -> C
     """The outcome of a test that real dbt ran. Its error may quote a value, and it isn't known of which column."""
     expected = test.description or f"{test.name} to pass"
     if verdict is None:
-        return outcome(test, "skipped", expected=expected, found="only dbt can run it, and it wasn't asked", warns=True)
+        return outcome(
+            test,
+            "skipped",
+            expected=expected,
+            found="only dbt can run it, which on Spark it does after the load",
+            warns=True,
+        )
     if verdict.status == "error":
         examples = () if sensitive else (str(verdict.message).strip(),)
         return outcome(test, "error", expected=expected, found="dbt could not run the test", examples=examples)

@@ -10,8 +10,7 @@ from python_gate.contract import Contract
 from python_gate.engine.session import Session
 from python_gate.landing import REPLAY_PREFIX, Call, Standing
 
-_STAMPS = {BATCH_ID: "varchar", LOADED_AT: "timestamptz"}
-_WORD = r"""'[^\s,;|:"{}\[\]]+'"""  # between the separators of a CSV or JSON line
+_WORD = r'[^\s,;|:"{}\[\]]+'  # between the separators of a CSV or JSON line
 
 
 def without(relation: str, numbers: str | None) -> str:
@@ -27,7 +26,7 @@ class Scene:
         self.db, self.contract, self.batch, self.standing, self.call = db, contract, batch, standing, call
         settings, earlier = contract.settings, standing.earlier
         self.repeat = earlier if earlier and earlier.same_rows else None
-        self.batch_id = self.repeat.batch_id if self.repeat else call.batch_id or call.run_id
+        self.batch_id = self.repeat.batch_id if self.repeat else call.batch_id or call.default_batch_id or call.run_id
         self.fields = {field.name.lower(): field for field in batch.fields}
         self.stored_types = {name.lower(): kind for name, kind in standing.columns.items()}
         self.key = settings.key if all(column.lower() in self.fields for column in settings.key) else ()
@@ -38,12 +37,13 @@ class Scene:
             self.mode = "append"
 
         # Every column of the table as it will be, by its lower-case name.
-        self.columns = {c.name.lower(): (c.name, c.data_type or "varchar") for c in contract.columns}
+        self.columns = {c.name.lower(): (c.name, c.data_type or db.text) for c in contract.columns}
         self.columns |= {name.lower(): (name, kind) for name, kind in standing.columns.items()}
         self.columns |= {lower: (field.name, field.type) for lower, field in self.fields.items()}
+        self.stamp_types = {BATCH_ID: db.text, LOADED_AT: db.time}
         self.stamps = {BATCH_ID: sql.literal(self.batch_id), LOADED_AT: sql.literal(call.clock)}
         named = {word for test in contract.tests if test.rule for word in test.rule.words(test.where)}
-        for name, kind in _STAMPS.items():  # each column that a query carries makes it slower to plan
+        for name, kind in self.stamp_types.items():  # each column that a query carries makes it slower to plan
             self.columns.pop(name, None)
             self.columns |= {name: (name, kind)} if name in named else {}
         self.own_rows = None
@@ -72,8 +72,9 @@ class Scene:
         if not kept:
             return f"({query})"
         # An old fault may have stored a key twice; the batch's row must not double.
-        once = f"select * from ({query} left join {self.contract.relation} s on {self._same_key()}) "
-        return self.db.keep(once + f"qualify row_number() over (partition by {ROW}) = 1 order by {ROW}")[0]
+        joined = f"{query} left join {self.contract.relation} s on {self._same_key()}"
+        numbered = f"select *, row_number() over (partition by {ROW} order by {ROW}) as _dq_copy from ({joined})"
+        return self.db.keep(f"select * from ({numbered}) where _dq_copy = 1 order by {ROW}")[0]
 
     def _as_stored(self, column: str, prefix: str = "") -> str:
         """A batch's column in the stored column's type, so that the two compare."""
@@ -143,10 +144,11 @@ class Scene:
             return []
         first = self.fields[self.key[0].lower()]
         texts = [MALFORMED] * bool(self.batch.malformed)
-        texts += [f"case when {sql.name(first.misfit)} then {sql.name(first.raw)}::varchar end"] if first.misfit else []
-        word = f"regexp_extract({sql.name(first.name)}::varchar, {_WORD})"
-        return [f"coalesce({word} in (select unnest(regexp_extract_all({text}, {_WORD})) from {self.arrived}), false)"
-                for text in texts]  # fmt: skip
+        raw, key = (f"cast({sql.name(column)} as {self.db.text})" for column in (first.raw, first.name))
+        texts += [f"case when {sql.name(first.misfit)} then {raw} end"] if first.misfit else []
+        words = (f"{self.db.unnest}(regexp_extract_all({text}, {sql.literal(_WORD)}, 0))" for text in texts)
+        word = f"regexp_extract({key}, {sql.literal(_WORD)}, 0)"
+        return [f"coalesce({word} in (select {each} from {self.arrived}), false)" for each in words]
 
     def stored(self, leaving: str | None) -> str | None:
         """The table without the rows that leave, in the batch's columns and types. None if nothing can be left."""
@@ -187,7 +189,7 @@ class Scene:
         kept = self.stored_types if self.mode == "merge" else ()
         chosen = {*arrived, *kept, *(declared - self.stored_types.keys())} - {BATCH_ID, LOADED_AT}
         ordered = [column for lower, column in self.columns.items() if lower in chosen]
-        return dict(ordered) | _STAMPS
+        return dict(ordered) | self.stamp_types
 
     def stamped(self, rows: str) -> str:
         added = "".join(f", {value} as {name}" for name, value in self.stamps.items() if name not in self.columns)

@@ -45,6 +45,9 @@ def repeated(hashes: Any) -> Any:
 
 
 class Session:
+    text, time, unnest = "varchar", "timestamptz", "unnest"
+    is_local = True  # fetching a row for each row of the batch is cheap
+
     def __init__(self, con: duckdb.DuckDBPyConnection) -> None:
         self.con = con
         self._suspects: dict[str, str | None] = {}

@@ -76,11 +76,25 @@ class Gate:
     ) -> Result:
         project = self._cache.project(lambda project: project.source(table).volatile)
         contract, call = project.source(table), new_call(command, as_of, batch_id)
+        if project.target.adapter == "spark":
+            from python_gate.spark import passage
+
+            return passage.run(contract, data, call, extra, self._cache.work)
+        if type(data).__module__.startswith("pyspark.sql"):  # as an Arrow stream, all of it would come to the driver
+            raise ContractError(
+                "A Spark DataFrame needs a Spark target. Name one with `target=`, or pass `frame.toArrow()`."
+            )
         return Passage(project, contract, self._warehouse(project), call, extra).run(data)
 
     def quarantined(self, table: str) -> pd.DataFrame:
         """The open rejected rows: their raw values and `reject_reason`."""
-        return self.quarantine.frame(table)
+        from python_gate.store import sheets
+
+        if (project := self.project).target.adapter == "spark":
+            from python_gate.spark import passage
+
+            return sheets.frame(passage.open_rows(project.source(table)))
+        return sheets.frame(self.quarantine.rows(table))
 
     @property
     def quarantine(self) -> Quarantine:
@@ -129,7 +143,7 @@ class Gate:
     def _warehouse(self, project: Project) -> Warehouse:
         if project.target.adapter != "duckdb":
             raise ContractError(
-                f"The target {project.target.name} is {project.target.adapter}, and this needs DuckDB. Name another target."
+                f"The target {project.target.name} is {project.target.adapter}, and this needs DuckDB. Name another."
             )
         self._kept = found = warehouse(project.target)  # kept, so that the next call needn't start DuckDB again
         return found

@@ -152,7 +152,7 @@ class Passage:
         return landing.result
 
     def commit(self, history: History, batch: Batch, standing: Standing, landing: Landing) -> None:
-        result, details = landing.result, dict[str, Any](zip(("volume_low", "volume_high"), landing.band, strict=True))
+        result, details = landing.result, dict[str, Any](landing.band_columns)
         with transaction(history.con):
             history.ensure(history_ddl)
             if result.lands:
@@ -201,12 +201,16 @@ class Passage:
             from python_gate.gate.exporting import finish_exports
 
             finish_exports(self.warehouse)
-        result = replace(result, in_project=bool(self.contract.unique_id))
-        announce([result], self.warehouse.state_dir)
-        if result.status == "blocked":
-            raise DataQualityError(result)
-        log.info("%s", result)
-        return result
+        return announced(replace(result, in_project=bool(self.contract.unique_id)), self.warehouse.state_dir)
+
+
+def announced(result: Result, state_dir: Path | None) -> Result:
+    """The end of a load: tell whoever should know, and raise if it was blocked."""
+    announce([result], state_dir)
+    if result.status == "blocked":
+        raise DataQualityError(result)
+    log.info("%s", result)
+    return result
 
 
 class _Refused(Exception):
@@ -220,7 +224,7 @@ def _as_arrow(name: str, frame: Any) -> Any:
     """Typed by the batch's rule, not by DuckDB's, which goes by a sample."""
     with scratch() as con, closing(stage(frame, Contract(name), con)) as staged:
         batch = staged.typed({}, {})
-        return con.execute(f"select * from {batch.relation}").to_arrow_table()
+        return con.sql(f"select * from {batch.relation}").to_arrow_table()
 
 
 def _unreadable(batch: Batch, error: Exception) -> Batch:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from python_gate import sql
 from python_gate.batch import ROW, Batch
@@ -26,9 +26,6 @@ from python_gate.store import crashes, quarantine, sheets
 from python_gate.store.history import History
 from python_gate.store.quarantine import Rejected
 from python_gate.store.warehouse import Connection, Warehouse, scratch, transaction
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class Quarantine:
@@ -50,7 +47,8 @@ class Quarantine:
         with self._history() as history:
             return table if quarantine.summary(history, table) else self._project.source(table).name
 
-    def _open(self, table: str) -> builtins.list[Rejected]:
+    def rows(self, table: str) -> builtins.list[Rejected]:
+        """The open rows."""
         where = quarantine.is_open(self._name(table))
         with self._history() as history:
             return quarantine.rows(history, where)
@@ -61,18 +59,9 @@ class Quarantine:
         with self._history() as history:
             return quarantine.summary(history, name)
 
-    def frame(self, table: str) -> pd.DataFrame:
-        import pandas as pd
-
-        # As objects, so that a whole number beside a null doesn't become a float.
-        columns = sheets.columns(self._open(table))
-        return pd.DataFrame(
-            {name: pd.Series(values, dtype=object if None in values else None) for name, values in columns.items()}
-        )
-
     def export(self, table: str, path: str | Path) -> int:
         """Write the open rows to a .csv, .xlsx or .parquet file, for their owner to fix. Gives their number."""
-        rows = self._open(table)
+        rows = self.rows(table)
         try:
             sheets.write(rows, Path(path))
         except OSError as error:
@@ -89,7 +78,7 @@ class Quarantine:
     ) -> Result:
         """Send the open rows, or those of a fixed export, through the gate. Rows that pass land, and are closed."""
         contract = self._project.source(table)
-        rows = self._open(contract.name) if path is None else self._with_fixes(contract.name, Path(path))
+        rows = self.rows(contract.name) if path is None else self._with_fixes(contract.name, Path(path))
         if not extra:  # a function's rule is in no contract, so without it nothing can say that its rows are now good
             waiting = {row.id for row in rows if "extra(" in row.reason} if path is None else set()
             rows = [replace(row, values={}) if row.id in waiting else row for row in rows]

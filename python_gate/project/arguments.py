@@ -10,7 +10,7 @@ import jinja2.meta
 from dbt.context.providers import generate_runtime_model_context
 from dbt_common.clients.jinja import get_environment
 from dbt_common.exceptions import DbtBaseException
-from dbt_common.utils import deep_map_render
+from dbt_common.utils.dict import deep_map_render
 
 from python_gate.errors import ContractError
 

@@ -20,7 +20,7 @@ _OWN_CODE = Path(__file__).resolve().parents[1]
 Stamp = list[Any]
 
 
-def _dbt_variable(name: str) -> str | None:
+def dbt_variable(name: str) -> str | None:
     return os.environ.get(f"DBT_ENGINE_{name}") or os.environ.get(f"DBT_{name}")
 
 
@@ -65,9 +65,9 @@ class _Entry:
 
 class ProjectCache:
     def __init__(self, project_dir: str | Path | None, profiles_dir: str | Path | None, target: str | None) -> None:
-        self.folder = _find_project(project_dir or _dbt_variable("PROJECT_DIR"))
-        self.profiles_dir = _find_profiles(profiles_dir or _dbt_variable("PROFILES_DIR"), self.folder)
-        chosen = {"--target": target or _dbt_variable("TARGET"), "--profile": _dbt_variable("PROFILE")}
+        self.folder = find_project(project_dir or dbt_variable("PROJECT_DIR"))
+        self.profiles_dir = _find_profiles(profiles_dir or dbt_variable("PROFILES_DIR"), self.folder)
+        chosen = {"--target": target or dbt_variable("TARGET"), "--profile": dbt_variable("PROFILE")}
         self.options = ["--project-dir", str(self.folder), "--profiles-dir", str(self.profiles_dir)]
         self.options += [word for option, value in chosen.items() if value for word in (option, value)]
         self.home = Path(os.environ.get("DQ_CACHE_DIR") or self.folder / ".dq").resolve()
@@ -148,7 +148,7 @@ class ProjectCache:
         return entry
 
 
-def _find_project(given: str | Path | None) -> Path:
+def find_project(given: str | Path | None) -> Path:
     start = Path(given or ".").expanduser().resolve()
     for folder in [start] if given else [start, *start.parents]:
         if (folder / "dbt_project.yml").is_file():

@@ -18,6 +18,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # The wheel carries a copy of the macros; a checkout has them at its root.
 FOLDER = _PACKAGE / "dbt_package/macros" if (_PACKAGE / "dbt_package").is_dir() else _PACKAGE.parent / "macros"
 _MACRO = re.compile(r"\{%-?\s*macro\s+(\w+)\(.*?\{%-?\s*endmacro\s*-?%\}", re.DOTALL)
+_REQUIRED = re.compile(r"[(,]\s*(\w+)\s*(?=,|$)")  # an argument with no default
 
 
 class _Return(Exception):
@@ -40,17 +41,18 @@ def _sources() -> dict[str, str]:
 class Macros:
     """The namespace `dq`, for one dbt adapter. A macro is compiled when it is first used."""
 
-    def __init__(self, adapter: str) -> None:
+    def __init__(self, adapter: str, graph: Any = None) -> None:
         import jinja2
 
         def dispatch(name: str, package: str) -> Any:
             return getattr(self, f"{adapter if f'{adapter}__{name}' in _sources() else 'default'}__{name}")
 
         self.clock = lambda: CLOCK
-        self.quote = sql.name
+        self.quote = sql.for_spark()(sql.name) if adapter == "spark" else sql.name
         self._jinja = jinja2.Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"])
         self._jinja.globals |= {
             "dq": self,
+            "graph": graph,
             "return": _return,
             "exceptions": SimpleNamespace(raise_compiler_error=_refuse),
             "adapter": SimpleNamespace(dispatch=dispatch, quote=self.quote),
@@ -90,10 +92,15 @@ def rule(name: str, arguments: dict[str, Any], adapter: str = "duckdb") -> Rule:
     """Render the macro `rule_<name>`."""
     import jinja2
 
+    needs = _REQUIRED.findall(_sources()[f"rule_{name}"].partition(")")[0])
+    if missing := [argument for argument in needs if argument not in (*arguments, "model")]:
+        hint = "; put the test under a column" * (missing[0] == "column_name")
+        raise ContractError(f"`{missing[0]}` is required{hint}.")
     try:
         returned = getattr(macros(adapter), f"rule_{name}")(MODEL, **arguments)
     except TypeError as error:
         raise ContractError(re.sub(r"macro 'rule_\w+' takes no keyword", "the test takes no", f"{error}.")) from None
     except jinja2.UndefinedError as error:
         raise ContractError(f"{error}.") from None
-    return Rule(**{key: tuple(value) if isinstance(value, list) else value for key, value in returned.items()})
+    fields: Any = {key: tuple(value) if isinstance(value, list) else value for key, value in returned.items()}
+    return Rule(**fields)

@@ -23,7 +23,9 @@ def _meta(*nodes: Any) -> dict[str, Any]:
     """The `meta` of nodes, under `config` or not. Later ones win, key by key of `meta.dq` too."""
     merged: dict[str, Any] = {}
     for node in nodes:
-        parts = [node] if isinstance(node, dict) else [getattr(node, "meta", None), getattr(node.config, "meta", None)]
+        parts: Any = (
+            [node] if isinstance(node, dict) else [getattr(node, "meta", None), getattr(node.config, "meta", None)]
+        )
         for meta in filter(None, parts):
             old, new = merged.get("dq"), meta.get("dq")
             merged |= meta | ({"dq": old | new} if isinstance(old, dict) and isinstance(new, dict) else {})
@@ -40,6 +42,10 @@ class Reader:
     def __init__(self, config: Any, manifest: Any) -> None:
         self.config, self.manifest, self.adapter = config, manifest, config.credentials.type
         self.renderer, self.read = Renderer(config, manifest), cache(lines.read)
+        manifest.build_flat_graph()
+        self.with_graph = macros.Macros(self.adapter, manifest.flat_graph)
+        tables = (*manifest.nodes.values(), *manifest.sources.values())
+        self.has_sensitive = any("sensitive" in str(_meta(c)) for node in tables for c in node.columns.values())
         self.macro_packages: dict[str, set[str]] = defaultdict(set)
         for macro in manifest.macros.values():
             self.macro_packages[macro.name].add(macro.package_name)
@@ -52,7 +58,7 @@ class Reader:
                 continue
             if metadata := getattr(node, "test_metadata", None):
                 source = _SOURCE.search(metadata.kwargs.get("model", ""))
-                own[sources.get(source.groups()) if source else node.attached_node].append(node)
+                own[sources.get((source[1], source[2])) if source else node.attached_node].append(node)
             elif node.config.enabled:
                 first, *others = sorted(node.depends_on.nodes) or [None]
                 own[first].append(node)
@@ -96,6 +102,9 @@ class Reader:
         try:
             columns = tuple(self.column(column, spot["columns"].named(name)) for name, column in node.columns.items())
             contract = self.with_tests(replace(contract, columns=columns), tests, readers, spot)
+            if self.has_sensitive and tests and not is_source:
+                inherited = self.with_graph.sensitive_names({"depends_on": {"nodes": [node.unique_id]}})
+                contract = replace(contract, inherited=frozenset(inherited))
             if fault := next((test.fault for test in contract.tests if test.fault), None):
                 raise ContractError(fault)
             if not is_source:

@@ -61,7 +61,7 @@ def parse(profiles_dir: Path, options: list[str]) -> str | tuple[Project, list[s
     """dbt's complaint, or the project with the paths and the environment variables that it depends on."""
     outcome = dbtRunner().invoke(["parse", "--no-write-json", "--log-level", "none", *options])
     if not outcome.success:
-        return scrub_secrets(str(outcome.exception), env_secrets())
+        return str(scrub_secrets(str(outcome.exception), env_secrets()))
     manifest: Any = outcome.result
     set_invocation_context(os.environ)
     config: Any = get_adapter_by_type(manifest.metadata.adapter_type).config

@@ -74,7 +74,7 @@ def checked(
     """The settings as typed values. `locate` gives the file and line of one by its name."""
     if not isinstance(given or {}, dict):
         raise ContractError(f"{locate('dq')}: {what} must hold settings by name, such as `{next(iter(known))}: ...`.")
-    values = {}
+    values: dict[str, Any] = {}
     for name, value in (given or {}).items():
         if name not in known:
             homes = {"a table or its source": TABLE, "a column": COLUMN} if known is not PLAIN else {}

@@ -12,7 +12,7 @@ import duckdb
 
 from python_gate import sql
 from python_gate.errors import ContractError
-from python_gate.result import Result
+from python_gate.result import Check, Result
 from python_gate.store.warehouse import Connection
 
 VERSION = 1
@@ -30,12 +30,7 @@ class History:
             version = con.execute(f"select max(version) from {self.schema}.format").fetchall()[0][0]
         except (duckdb.CatalogException, duckdb.BinderException):
             version = None
-        if version is not None and version > VERSION:
-            raise ContractError(
-                f"The schema dq has format version {version}, and this release knows up to {VERSION}. "
-                "Nothing was changed. Upgrade dq-gate."
-            )
-        self.exists = version is not None
+        self.exists = accepts(version)
 
     def ensure(self, ddl: Ddl) -> None:
         if not self.exists:
@@ -66,42 +61,38 @@ class History:
             self.con.execute(query, [json.dumps(rows, default=str)])
 
     def record(self, results: Sequence[Result], **details: Any) -> None:
-        """`details` are more columns of `runs`."""
-        runs, checks, now = [], [], dt.datetime.now(dt.timezone.utc)
-        for result in results:
-            stored = result.command == "test"
-            run = {"run_id": result.run_id, "table_name": result.table, "run_at": result.as_of}
-            run["layer"] = "warehouse" if stored else "gate"
-            counts = {"arrived": result.rows, "loaded": result.loaded, "quarantined": result.quarantined}
-            status = "failed" if stored and result.status == "blocked" else result.status
-            about = {"command": result.command, "owner": result.owner, "status": status, "recorded_at": now}
-            runs.append({**run, **about, **({} if stored else counts), "batch_id": result.batch_id, **details})
-            checks += [
-                {
-                    **run,
-                    **{
-                        key: getattr(check, key)
-                        for key in (
-                            "test",
-                            "severity",
-                            "status",
-                            "failures",
-                            "failing_rows",
-                            "owner",
-                            "expected",
-                            "found",
-                        )
-                    },
-                    "check_id": check.id,
-                    "check_name": check.name,
-                    "column_names": ", ".join(check.columns),
-                    "sample": json.dumps(
-                        [{name: value and value[:200] for name, value in row.items()} for row in check.sample]
-                    )
-                    if check.sample
-                    else None,
-                }
-                for check in result.checks
-            ]
+        runs, checks = rows_of(results, **details)
         self.insert(self.runs, runs)
         self.insert(self.checks, checks)
+
+
+def accepts(version: int | None) -> bool:
+    """Whether there is a history. One that a later release wrote is refused."""
+    if version is not None and version > VERSION:
+        raise ContractError(
+            f"The schema dq has format version {version}, and this release knows up to {VERSION}. "
+            "Nothing was changed. Upgrade dq-gate."
+        )
+    return version is not None
+
+
+def rows_of(results: Sequence[Result], **details: Any) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """Rows for `runs` and for `check_results`. `details` are more columns of `runs`."""
+    runs, checks, now = [], [], dt.datetime.now(dt.timezone.utc)
+    for result in results:
+        stored = result.command == "test"
+        run = {"run_id": result.run_id, "table_name": result.table, "run_at": result.as_of}
+        run["layer"] = "warehouse" if stored else "gate"
+        counts = {"arrived": result.rows, "loaded": result.loaded, "quarantined": result.quarantined}
+        status = "failed" if stored and result.status == "blocked" else result.status
+        about = {"command": result.command, "owner": result.owner, "status": status, "recorded_at": now}
+        runs.append({**run, **about, **({} if stored else counts), "batch_id": result.batch_id, **details})
+        checks += [run | _row_of(check) for check in result.checks]
+    return runs, checks
+
+
+def _row_of(check: Check) -> dict[str, Any]:
+    same = ("test", "severity", "status", "failures", "failing_rows", "owner", "expected", "found")
+    sample = [{name: value and value[:200] for name, value in row.items()} for row in check.sample]
+    named = {"check_id": check.id, "check_name": check.name, "column_names": ", ".join(check.columns)}
+    return {key: getattr(check, key) for key in same} | named | {"sample": json.dumps(sample) if sample else None}

@@ -14,15 +14,19 @@ from python_gate.landing import Call, Earlier
 from python_gate.store.history import History
 from python_gate.store.warehouse import Connection
 
-_LANDED = "layer = 'gate' and command = 'load' and status in ('passed', 'warned', 'quarantined')"
+LANDED = "layer = 'gate' and command = 'load' and status in ('passed', 'warned', 'quarantined')"
 # DuckDB's hash may change between its versions. These values show which hash made a fingerprint.
 _CANARY = (
     "hash('DQ Gate, longer than 12 bytes', 'a', 7, 7.5::double, 7.5::decimal(9, 2), timestamp '2026-03-01', true, null)"
 )
 
 
-def _time(microseconds: int) -> dt.datetime:
+def time(microseconds: int) -> dt.datetime:
     return dt.datetime.fromtimestamp(0, dt.timezone.utc) + dt.timedelta(microseconds=microseconds)
+
+
+def _loads(history: History, table: str) -> str:
+    return f"{history.runs} where table_name = {sql.literal(table)} and {LANDED}"
 
 
 def fingerprint(con: Connection, batch: Batch) -> str:
@@ -46,7 +50,7 @@ def spellings(history: History, table: str) -> dict[str, str]:
     """Each landed run stores all that is known so far."""
     if not history.exists:
         return {}
-    query = f"select arg_max(spellings, recorded_at) from {history.runs} where table_name = {sql.literal(table)} and {_LANDED}"
+    query = f"select arg_max(spellings, recorded_at) from {_loads(history, table)}"
     return dict(json.loads(history.con.execute(query).fetchall()[0][0] or "{}"))
 
 
@@ -56,10 +60,10 @@ def volumes(
     """Clock and size of the batches that landed, flagged ones too, so that the band follows real growth."""
     if not history.exists:
         return ()
-    query = f"""select epoch_us(min(run_at)), max(arrived) from {history.runs}
-        where table_name = {sql.literal(table)} and {_LANDED} and run_at >= {sql.literal(since)} and run_at < {sql.literal(until)}
-        group by batch_id order by 1"""
-    return tuple((_time(at), count) for at, count in history.con.execute(query).fetchall())
+    within = f"run_at >= {sql.literal(since)} and run_at < {sql.literal(until)}"
+    query = f"select epoch_us(min(run_at)), max(arrived) from {_loads(history, table)} and {within}"
+    query += " group by batch_id order by 1"
+    return tuple((time(at), count) for at, count in history.con.execute(query).fetchall())
 
 
 def earlier(
@@ -69,7 +73,7 @@ def earlier(
     if not history.exists or not batch.rows or batch.relation is None or call.command == "replay":
         return None
     con, table = history.con, f"table_name = {sql.literal(contract.name)}"
-    loads = f"select * from {history.runs} where {table} and {_LANDED}"
+    loads = f"select * from {_loads(history, contract.name)}"
     loads += "" if contract.settings.load == "append" else " order by recorded_at desc limit 1"
     alike = f"batch_id = {sql.literal(call.batch_id)}" if call.batch_id else f"arrived = {batch.rows}"
     query = f"select batch_id, fingerprint, epoch_us(run_at), loaded, quarantined, arrived from ({loads}) where {alike}"
@@ -88,7 +92,7 @@ def earlier(
             set_aside = (
                 f"select raw_values from {history.rejected} where {table} and batch_id = {sql.literal(batch_id)}"
             )
-            return Earlier(batch_id, _time(at), same, left >= loaded, set_aside if quarantined else None)
+            return Earlier(batch_id, time(at), same, left >= loaded, set_aside if quarantined else None)
     return None
 
 

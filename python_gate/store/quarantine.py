@@ -34,6 +34,9 @@ def _number(text: str) -> float | Decimal:
     return float(text) if Decimal(repr(float(text))) == Decimal(text) else Decimal(text)
 
 
+decoded = json.JSONDecoder(parse_float=_number).decode
+
+
 def rows(history: History, where: str) -> list[Rejected]:
     if not history.exists:
         return []
@@ -43,8 +46,7 @@ def rows(history: History, where: str) -> list[Rejected]:
         left join (select run_id, spellings from {history.runs} where layer = 'gate') using (run_id)
         order by rejected_at, min(position) over (partition by run_id), split_part(reject_id, '-', -1)::bigint
     """
-    decode = json.JSONDecoder(parse_float=_number).decode
-    return [Rejected(*row[:-1], decode(row[-1] or "{}")) for row in history.con.execute(query).fetchall()]  # type: ignore[call-arg]
+    return [Rejected(*row[:-1], decoded(row[-1] or "{}")) for row in history.con.execute(query).fetchall()]  # type: ignore[call-arg]
 
 
 def is_open(table: str | None) -> str:
@@ -72,7 +74,8 @@ def stage_replay(history: History, replayed: Sequence[Rejected]) -> None:
     history.con.execute(
         f"""create or replace temp table {REPLAYED} as
         select number as {ROW}, reject_id, rejected_at as _dq_arrived_at
-        from unnest(from_json($1, '["VARCHAR"]')) with ordinality ids(reject_id, number) join {history.rejected} using (reject_id)""",
+        from unnest(from_json($1, '["VARCHAR"]')) with ordinality ids(reject_id, number)
+        join {history.rejected} using (reject_id)""",
         [json.dumps([row.id for row in replayed])],
     )
 
@@ -88,11 +91,14 @@ def close_replayed(history: History, landing: Landing) -> None:
     again = landing.rejected or "select 0 as number, null as status, null as reject_reason, null as owner"
     history.con.execute(f"""
         update {history.rejected} as old set
-            status = coalesce(new.status::varchar, 'replayed'),
-            reject_reason = case when new.status::varchar = 'open' then new.reject_reason::varchar else old.reject_reason end,
-            closed_at = case when new.status::varchar is distinct from 'open' then {sql.literal(result.as_of)} end,
-            closed_by = case when new.status::varchar is distinct from 'open' then {sql.literal(result.run_id)} end
-        from (select * from {REPLAYED} left join ({again}) on number = {ROW}) new
+            status = fate,
+            reject_reason = if(fate = 'open', new.reject_reason::varchar, old.reject_reason),
+            closed_at = if(fate = 'open', null, {sql.literal(result.as_of)}),
+            closed_by = if(fate = 'open', null, {sql.literal(result.run_id)})
+        from (
+            select *, coalesce(status::varchar, 'replayed') as fate
+            from {REPLAYED} left join ({again}) on number = {ROW}
+        ) new
         where old.reject_id = new.reject_id
     """)
 

@@ -22,9 +22,8 @@ def write(con: Connection, contract: Contract, landing: Landing, copy: Path) -> 
     con.execute(f"attach {sql.literal(copy)} as _dq_copy; attach ':memory:' as {REAL}")
     try:
         for schema in {contract.schema, *(schema for schema, _ in others)}:
-            con.execute(
-                f"create schema if not exists _dq_copy.{sql.name(schema)}; create schema if not exists {REAL}.{sql.name(schema)}"
-            )
+            for catalog in ("_dq_copy", REAL):
+                con.execute(f"create schema if not exists {sql.name(catalog, schema)}")
         rows = f"select {sql.names(landing.columns)} from {landing.rows}"
         con.execute(f"create table _dq_copy.{sql.name(contract.schema, contract.identifier)} as {rows}")
         for parts in others:

@@ -9,10 +9,13 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from python_gate.errors import ContractError
 from python_gate.store.quarantine import Rejected
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 ID, REASON = "_reject_id", "reject_reason"
 _ABOUT = {
@@ -36,6 +39,13 @@ def columns(rows: Sequence[Rejected]) -> dict[str, list[Any]]:
     names = dict.fromkeys(name for row in rows for name in row.values)
     data = {_heading(name): [row.values.get(name) for row in rows] for name in names}
     return data | {heading: [getattr(row, attribute) for row in rows] for heading, attribute in _ABOUT.items()}
+
+
+def frame(rows: Sequence[Rejected]) -> pd.DataFrame:
+    import pandas as pd
+
+    # As objects, so that a whole number beside a null doesn't become a float.
+    return pd.DataFrame({name: pd.Series(v, dtype=object if None in v else None) for name, v in columns(rows).items()})
 
 
 def _text(value: Any) -> str | None:

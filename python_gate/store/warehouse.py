@@ -172,7 +172,7 @@ class Warehouse:
                 if _HELD_HERE in str(error):  # waiting for the caller would be in vain
                     raise self._locked("a read-only connection of this process") from None
                 held = _HELD.search(str(error))
-                if not held and not isinstance(error, duckdb.ResourceInUseException) and "set lock" not in str(error):
+                if not held and "set lock" not in str(error):
                     raise WarehouseError(f"Can't open {path}: {error}\nCheck the profile's `path`.") from None
                 if time.monotonic() >= deadline:
                     raise self._locked(held[1] or held[2] if held else "another connection") from None

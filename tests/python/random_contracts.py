@@ -147,7 +147,9 @@ def source(rng, name, tests):
     own = []
     for test, draw in tests.items():
         column, arguments = draw(rng)
-        entry = {test: {"name": f"{name}_{test.replace('.', '_')}", "arguments": arguments, "config": config(rng, test)}}
+        entry = {
+            test: {"name": f"{name}_{test.replace('.', '_')}", "arguments": arguments, "config": config(rng, test)}
+        }
         (columns[column]["data_tests"] if column else own).append(entry)
     return table(name, columns, {"min_rows": 0}, own)
 
@@ -172,7 +174,11 @@ def build(folder, tests, tables, seed):
 
 def as_dbt_reports(checks):
     """dbt reports no failures for a pass, even if there are some under the threshold."""
-    return {c.name: (c.status, 0 if c.status == "pass" else c.failures) for c in checks if c.name[0] == "t" and "_" in c.name}
+    return {
+        c.name: (c.status, 0 if c.status == "pass" else c.failures)
+        for c in checks
+        if c.name[0] == "t" and "_" in c.name
+    }
 
 
 def before_landing(folder, data):

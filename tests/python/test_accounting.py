@@ -7,7 +7,14 @@ from collections import Counter
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 from projects import make_project, query, run, table
 
 from python_gate import DataQualityError, Gate
@@ -72,7 +79,10 @@ class Pipeline(RuleBasedStateMachine):
 
     def note(self, result):
         """A row may leave the table only for a newer version of its key, or under a load that replaces."""
-        now = {serial: (key, version) for serial, key, version in self.sql(f"select serial, id, version from raw.{self.mode}")[0]}
+        now = {
+            serial: (key, version)
+            for serial, key, version in self.sql(f"select serial, id, version from raw.{self.mode}")[0]
+        }
         new = {now[serial][0]: now[serial][1] for serial in now.keys() - self.in_table.keys()}
         assert len(now.keys() - self.in_table.keys()) == result.loaded
         for serial in self.in_table.keys() - now.keys():

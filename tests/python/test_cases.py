@@ -49,7 +49,10 @@ def data_of(step, folder):
 
 
 def take(gate, name, step, folder):
-    options = {"as_of": step.get("as_of") and dt.datetime.fromisoformat(step["as_of"]), "batch_id": step.get("batch_id")}
+    options = {
+        "as_of": step.get("as_of") and dt.datetime.fromisoformat(step["as_of"]),
+        "batch_id": step.get("batch_id"),
+    }
     if "raises" in step:
         with pytest.raises(ContractError) as raised:
             gate.load(name, data_of(step, folder), **options)

@@ -31,7 +31,9 @@ except GateError as error:
     print(error)
     sys.exit(error.exit_code)
 """
-HOLD = "import duckdb, sys; con = duckdb.connect('warehouse.duckdb', read_only=True); print(flush=True); sys.stdin.read()"
+HOLD = (
+    "import duckdb, sys; con = duckdb.connect('warehouse.duckdb', read_only=True); print(flush=True); sys.stdin.read()"
+)
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 
 
@@ -54,7 +56,12 @@ def made(tmp_path_factory):
 
 @pytest.fixture
 def project(made):
-    for path in [*made.glob("warehouse.duckdb"), *made.glob("*.wal"), *made.glob("rejects/*/*"), *made.glob("*.duckdb.dq/*/*")]:
+    for path in [
+        *made.glob("warehouse.duckdb"),
+        *made.glob("*.wal"),
+        *made.glob("rejects/*/*"),
+        *made.glob("*.duckdb.dq/*/*"),
+    ]:
         path.unlink()
     return made
 
@@ -62,13 +69,17 @@ def project(made):
 def batch(folder, number, rows=ROWS):
     path = folder / f"batch{number}.parquet"
     ids = f"range({number * rows}, {(number + 1) * rows}) t(id)"
-    duckdb.connect().sql(f"select id::integer id, case when id % 100 > 0 then md5(id::varchar) end note from {ids}").write_parquet(str(path))
+    duckdb.connect().sql(
+        f"select id::integer id, case when id % 100 > 0 then md5(id::varchar) end note from {ids}"
+    ).write_parquet(str(path))
     return path
 
 
 def start(folder, *args, script=LOAD, **env):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    return subprocess.Popen([sys.executable, "-c", script, *map(str, args)], cwd=folder, env={**os.environ, **env}, **pipes)
+    return subprocess.Popen(
+        [sys.executable, "-c", script, *map(str, args)], cwd=folder, env={**os.environ, **env}, **pipes
+    )
 
 
 def landed_batches(folder):
@@ -135,7 +146,9 @@ def test_a_full_disk_loses_nothing(project):
 
 
 def test_eight_scripts_on_a_cold_cache_beside_dbt_build(tmp_path):
-    project_in(tmp_path, **{"models/slow.sql": "{{ config(materialized='table') }} select count(*) n from range(300000000)"})
+    project_in(
+        tmp_path, **{"models/slow.sql": "{{ config(materialized='table') }} select count(*) n from range(300000000)"}
+    )
     paths = [batch(tmp_path, number) for number in range(7)]
     scripts = [start(tmp_path, "s.events", path) for path in [*paths, paths[0]]]
     while not (tmp_path / "warehouse.duckdb").exists() and scripts[0].poll() is None:

@@ -29,7 +29,11 @@ def kept():
 def example(tmp_path_factory):
     """examples/dbt_utils with its packages installed."""
     folder = tmp_path_factory.mktemp("live") / "example"
-    shutil.copytree(ROOT / "examples/dbt_utils", folder, ignore=shutil.ignore_patterns("dbt_packages", "*.duckdb*", ".dq", "*-lock.yml"))
+    shutil.copytree(
+        ROOT / "examples/dbt_utils",
+        folder,
+        ignore=shutil.ignore_patterns("dbt_packages", "*.duckdb*", ".dq", "*-lock.yml"),
+    )
     real = yaml.safe_load((folder / "packages.yml").read_text())["packages"][0]
     checkout = os.environ.get("DQ_TEST_DBT_UTILS")
     write(folder, {"packages.yml": {"packages": [{"local": checkout} if checkout else real, {"local": str(ROOT)}]}})
@@ -44,10 +48,14 @@ def example(tmp_path_factory):
 
 def test_the_real_package_still_says_so(example, tmp_path):
     build(tmp_path, **SEEDED)
-    shutil.copytree(example / "dbt_packages/dbt_utils", tmp_path / "dbt_packages/dbt_utils", ignore=shutil.ignore_patterns(".git"))
+    shutil.copytree(
+        example / "dbt_packages/dbt_utils", tmp_path / "dbt_packages/dbt_utils", ignore=shutil.ignore_patterns(".git")
+    )
     run(tmp_path, "dbt", "test")
     if not KEPT.exists():
-        lines = (f"{json.dumps(name)}: {json.dumps(verdict)}" for name, verdict in sorted(dbt_results(tmp_path).items()))
+        lines = (
+            f"{json.dumps(name)}: {json.dumps(verdict)}" for name, verdict in sorted(dbt_results(tmp_path).items())
+        )
         KEPT.write_text("{\n" + ",\n".join(lines) + "\n}\n")
     assert dbt_results(tmp_path) == kept()
 

@@ -86,7 +86,10 @@ def test_list_counts_by_table_reason_and_owner(gate, capsys):
     assert dq(capsys, "list") == (0, "No open rows.\n")
     gate.load("s.items", [row(1, 9), row(2, 9), row(3, amount=-1)], as_of=MONDAY)
     listed = json.loads(dq(capsys, "list", "s.items", "--json")[1])
-    assert [(g["reason"], g["owner"], g["rows"]) for g in listed] == [("relationships(parent)", "stock", 2), ("accepted_range(amount)", "payments", 1)]
+    assert [(g["reason"], g["owner"], g["rows"]) for g in listed] == [
+        ("relationships(parent)", "stock", 2),
+        ("accepted_range(amount)", "payments", 1),
+    ]
     assert f"{(dt.datetime.now(dt.timezone.utc) - MONDAY).days:,} days" in dq(capsys, "list")[1]
     assert dq(capsys, "list", "s.item")[0] == 2
 
@@ -107,7 +110,12 @@ def test_a_replay_reads_values_as_their_batch_was_read(gate, made):
     gate.load("s.items", [row(3, 2, 0.1 + 0.2), row(4, 2, Decimal("123456789012345678.91"))])
     query(made, "insert into raw.parents values (2)")
     assert gate.quarantine.replay("s.items").loaded == 3
-    assert query(made, "select amount::varchar from raw.items order by id") == [("1234.50",), ("1500.00",), ("0.30",), ("123456789012345678.91",)]
+    assert query(made, "select amount::varchar from raw.items order by id") == [
+        ("1234.50",),
+        ("1500.00",),
+        ("0.30",),
+        ("123456789012345678.91",),
+    ]
 
 
 def test_a_replay_never_overwrites_a_later_version(gate, made):
@@ -115,7 +123,11 @@ def test_a_replay_never_overwrites_a_later_version(gate, made):
     gate.load("s.merged", [row(1, 1, 20), row(3, 2, 20)], as_of=MONDAY + dt.timedelta(days=1))
     query(made, "insert into raw.parents values (2)")
     gate.quarantine.replay("s.merged")
-    assert query(made, "select id, amount, note from raw.merged order by 1") == [(1, 20, None), (2, 10, None), (3, 20, "kept")]
+    assert query(made, "select id, amount, note from raw.merged order by 1") == [
+        (1, 20, None),
+        (2, 10, None),
+        (3, 20, "kept"),
+    ]
     assert gate.quarantined("s.merged").empty
 
 
@@ -153,7 +165,10 @@ def test_a_fixed_export_lands_once(gate, made, tmp_path, capsys, suffix):
     edit(path, {(0, "amount"): 5.5, (2, "id"): 3, (2, "amount"): 7, (2, "note"): "too,wide"})
     for _ in range(2):
         assert dq(capsys, "replay", "s.items", path)[0] == 0
-        assert query(made, "select id, amount, note from raw.items order by 1") == [(1, Decimal("5.5"), "=1+1"), (3, 7, "too,wide")]
+        assert query(made, "select id, amount, note from raw.items order by 1") == [
+            (1, Decimal("5.5"), "=1+1"),
+            (3, 7, "too,wide"),
+        ]
         assert list(gate.quarantined("s.items")["note"]) == ["b"]
 
 
@@ -167,7 +182,14 @@ def test_an_export_holds_no_formula(gate, tmp_path):
 
 
 @settings(max_examples=12)
-@given(st.lists(st.none() | st.text("=+-@' \t\r\n\",;_x0Aé", max_size=8) | st.sampled_from(["NA", "007", "_x000D_"]), min_size=1, max_size=20), st.sampled_from(["csv", "xlsx", "parquet"]))
+@given(
+    st.lists(
+        st.none() | st.text("=+-@' \t\r\n\",;_x0Aé", max_size=8) | st.sampled_from(["NA", "007", "_x000D_"]),
+        min_size=1,
+        max_size=20,
+    ),
+    st.sampled_from(["csv", "xlsx", "parquet"]),
+)
 def test_any_text_comes_back_unchanged(made, notes, suffix):
     gate = emptied(made)
     gate.load("s.items", [row(number, 2, note=note) for number, note in enumerate(notes)])
@@ -179,7 +201,11 @@ def test_any_text_comes_back_unchanged(made, notes, suffix):
 
 def test_what_is_no_export_is_refused(gate, tmp_path):
     gate.load("s.items", [row(1, 9)])
-    texts = {"id\n1\n": "dq quarantine export", "_reject_id,id\n,1\n": "needs its own", "_reject_id\nother\n": "No row of"}
+    texts = {
+        "id\n1\n": "dq quarantine export",
+        "_reject_id,id\n,1\n": "needs its own",
+        "_reject_id\nother\n": "No row of",
+    }
     for text, words in texts.items():
         (tmp_path / "fix.csv").write_text(text)
         with pytest.raises(ContractError, match=words):
@@ -214,7 +240,12 @@ def test_a_failed_export_to_s3_is_finished_by_the_next_run(gate, port, monkeypat
     from pyarrow import fs, parquet
 
     endpoint = f"http://127.0.0.1:{port}"
-    dummy = {"ACCESS_KEY_ID": "dummy", "SECRET_ACCESS_KEY": "dummy", "REGION": "us-east-1", "EC2_METADATA_DISABLED": "true"}
+    dummy = {
+        "ACCESS_KEY_ID": "dummy",
+        "SECRET_ACCESS_KEY": "dummy",
+        "REGION": "us-east-1",
+        "EC2_METADATA_DISABLED": "true",
+    }
     for name, value in {**dummy, "ENDPOINT_URL": endpoint}.items():
         monkeypatch.setenv(f"AWS_{name}", value)
     server = ThreadedMotoServer("127.0.0.1", port, verbose=False)

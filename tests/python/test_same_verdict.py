@@ -24,7 +24,9 @@ def test_every_test_passes_and_fails_somewhere(trial):
     for name, (status, _) in trial[2].items():
         seen[name.split("_", 1)[1]].add(status)
     assert len(seen) == len(OURS)
-    assert {name: statuses for name, statuses in seen.items() if not {"pass", "fail"} <= statuses or "error" in statuses} == {}
+    assert {
+        name: statuses for name, statuses in seen.items() if not {"pass", "fail"} <= statuses or "error" in statuses
+    } == {}
 
 
 def test_the_gate_agrees_with_dbt(trial):
