@@ -29,7 +29,8 @@
     {% endif %}
   {% endfor %}
   {% if runs %}
-    {% do dq.write_history([dq.history_insert('runs', runs)] + ([dq.history_insert('check_results', checks)] if checks else [])) %}
+    {# The runs go last, so that without a transaction no run is seen before its checks. #}
+    {% do dq.write_history(([dq.history_insert('check_results', checks)] if checks else []) + [dq.history_insert('runs', runs)]) %}
   {% endif %}
   {{ return(true) }}
 {% endmacro %}

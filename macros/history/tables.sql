@@ -30,7 +30,7 @@
 
 {# The statements that create the schema, given its name as SQL. Running them twice is harmless. #}
 {% macro history_ddl(schema) %}
-  {% set types = {'text': 'varchar', 'time': 'timestamptz', 'bigint': 'bigint'} %}
+  {% set types = dq.history_types() %}
   {% set statements = ['create schema if not exists ' ~ schema] %}
   {% for table, columns in dq.history_tables().items() %}
     {% set statement -%}

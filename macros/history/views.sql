@@ -2,7 +2,7 @@
 {% macro history_views(prefix) %}
   {% set counts = ['runs', 'blocked_runs', 'quarantined_rows', 'checks', 'passed_checks', 'failed_checks'] %}
   {% set sums %}{% for count in counts %}cast(sum({{ count }}) as bigint) as {{ count }}, {% endfor %}{% endset %}
-  {% set rate = 'cast(sum(passed_checks) as float8) / nullif(sum(checks), 0)' %}
+  {% set rate = dq.share('sum(passed_checks)', 'sum(checks)') %}
 
   {% set health %}
     select day, table_name, owner, layer, {{ sums }} {{ rate }} as pass_rate
@@ -56,11 +56,14 @@
     {% for count in ['checks', 'failed_checks', 'blocked_runs', 'quarantined_rows'] %}
       {% do columns.append((count ~ '_' ~ label, 'cast(' ~ total % count ~ ' as bigint)')) %}
     {% endfor %}
-    {% do rates.append('cast(' ~ total % 'passed_checks' ~ ' as float8) / nullif(' ~ total % 'checks' ~ ', 0)') %}
+    {% do rates.append(dq.share(total % 'passed_checks', total % 'checks')) %}
     {% do columns.append(('pass_rate_' ~ label, rates[-1])) %}
   {% endfor %}
   {{ return(columns + [('pass_rate_change', rates | join(' - '))]) }}
 {% endmacro %}
+
+
+{% macro share(part, whole) -%} cast({{ part }} as {{ dq.history_types().float }}) / nullif({{ whole }}, 0) {%- endmacro %}
 
 
 {% macro latest_runs(prefix, per, among='true') -%}

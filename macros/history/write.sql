@@ -6,7 +6,7 @@
 {% endmacro %}
 
 
-{# Runs the statements in one transaction, after creating the history if there is none. #}
+{# Runs the statements in one transaction, where there is such a thing, after creating the history if there is none. #}
 {% macro write_history(statements) %}
   {% set schema = dq.history_schema() %}
   {% set exists = adapter.get_relation(target.get('database'), 'dq', 'format') %}
@@ -16,7 +16,10 @@
       ~ 'Upgrade dq-gate, then run `dq init` or `dbt deps`.', info=true) %}
     {{ return(false) }}
   {% endif %}
-  {% for text in ([] if version else dq.history_ddl(schema)) + statements %}
+  {% set ddl = [] if version else dq.history_ddl(schema) %}
+  {# Postgres refuses even `create schema if not exists` to a role that was only given the schema. #}
+  {% set given = ddl and target.type == 'postgres' and adapter.check_schema_exists(target.database, 'dq') %}
+  {% for text in (ddl[1:] if given else ddl) + statements %}
     {% call statement('dq_history', auto_begin=true) %}{{ text }}{% endcall %}
   {% endfor %}
   {% do adapter.commit() %}
