@@ -38,7 +38,7 @@ def audited_build(
     select: Selection = (), *, exclude: Selection = (), gate: Gate | None = None, group_id: str = "dbt", **options: Any
 ) -> TaskGroup:
     """The tasks `build` and `soft_checks`. What follows the group waits for `build` alone. `options` go to both."""
-    with TaskGroup(group_id, dag=options.get("dag")) as group:
+    with TaskGroup(group_id, dag=options["dag"]) if "dag" in options else TaskGroup(group_id) as group:
         build = Build(task_id="build", select=select, exclude=exclude, gate=gate, **options)
         # Neither the group's followers nor the run's state heed a teardown. This one needs a build that succeeded.
         soft = SoftChecks(task_id="soft_checks", select=select, exclude=exclude, gate=gate, **options).as_teardown()

@@ -70,7 +70,8 @@ def gated_asset(
         yield dg.MaterializeResult(metadata=metadata, check_results=outcomes)
 
     defaults: dict[str, Any] = {"description": contract.description or None, "kinds": {"duckdb"}}
-    return dg.asset(key=key, check_specs=[*specs.values()], **(defaults | options))(load)
+    asset: dg.AssetsDefinition = dg.asset(key=key, check_specs=[*specs.values()], **(defaults | options))(load)
+    return asset
 
 
 def _key(project: Project, contract: Contract) -> list[str] | str:
@@ -116,7 +117,7 @@ def _specs(key: dg.AssetKey, contract: Contract) -> dict[str, dg.AssetCheckSpec]
         specs["own " * (test in own) + test.id] = dg.AssetCheckSpec(
             name,
             asset=key,
-            description=test.description or (test.rule and f"Expects {test.rule.expects}."),
+            description=test.description or (f"Expects {test.rule.expects}." if test.rule else None),
             blocking=test.severity == "error",
             metadata={"owner": test.owner or contract.owner, "location": test.location or contract.location},
         )
