@@ -51,7 +51,10 @@ class ArrowMarks(Marks):
         if any(isinstance(kind, pa.BaseExtensionType) for kind in key[1]):
             raise Unsupported
         if key not in _COMPILED:
-            _COMPILED[key] = kernels.compiled(kernels.parse(self.db, text), self.types)
+            try:
+                _COMPILED[key] = kernels.compiled(kernels.parse(self.db, text), self.types)
+            except KeyError:  # another version of DuckDB shapes this node differently
+                raise Unsupported from None
         return _COMPILED[key]
 
     def _exact(self, expressions: Sequence[str]) -> list[str]:
@@ -224,8 +227,8 @@ class _Taken(dict[str, Any]):
 
 
 def _true_at(kernel: kernels.Kernel | bool, columns: kernels.Columns, start: int, size: int) -> Any:
-    if isinstance(kernel, bool):
-        return np.arange(start, start + size * kernel)
+    if isinstance(kernel, bool) or not size:  # older pyarrow crashes on an array with no chunks
+        return np.arange(start, start + size * bool(kernel))
     return pc.indices_nonzero(kernel(columns)).to_numpy().view("int64") + start
 
 

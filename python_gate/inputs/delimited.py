@@ -127,7 +127,7 @@ def _layout(path: Path, name: str, wanted: set[str], separators: str) -> _Layout
             rows.append(splitter.cells(texts[-1]) or [texts[-1]])
             ends.append(at := at + 1 + len(more))
         found = header.find(rows, wanted)
-        if found and (best is None or found[0] > best[0]):
+        if found and (best is None or (found[0], -found[1]) > best[0]):  # of two that split evenly, the higher header
             index, cells = found[1], rows[found[1]]
             below = [row for row in rows[index + 1 :] if any(row)]
             trailing = bool(below) and all(len(row) == len(cells) + 1 and not row[-1] for row in below)
@@ -135,7 +135,7 @@ def _layout(path: Path, name: str, wanted: set[str], separators: str) -> _Layout
             regular = not spaced and ends[-1] - ends[index] == len(rows) - index - 1 and found[0][2] == 1
             quotes_all = len(cells) == 1 or texts[index].count('"') >= 2 * len(cells)
             best = (
-                found[0],
+                (found[0], -found[1]),
                 _Layout(splitter, cells, head[: ends[index]], quotes_all, regular, spaced, trailing),
                 texts[index],
             )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from duckdb import DuckDBPyConnection, Error
+from duckdb import DuckDBPyConnection, Error, __version__
 
 from python_gate.batch import ROW
 from python_gate.inputs import kinds, objects
@@ -24,6 +24,7 @@ ARROW = {
     **{"DATE": pa.date32(), "TIMESTAMP": pa.timestamp("us"), "TIMESTAMP WITH TIME ZONE": pa.timestamp("us", "UTC")},
 }
 _types = {arrow: kinds.named(name) for name, arrow in ARROW.items()} | {pa.string(): kinds.TEXT, _JSON: kinds.JSON}
+_types[pa.null()] = kinds.NULL  # which DuckDB 1.5 calls integer
 
 
 def from_pandas(frame: Any, con: DuckDBPyConnection) -> Source:
@@ -151,6 +152,8 @@ def _readable(array: Any, name: str) -> Any:
         return array.cast(pa.decimal128(arrow.precision, arrow.scale) if arrow.precision <= 38 else pa.large_string())
     if pa.types.is_timestamp(arrow) and arrow.unit != "us":
         micro = recast(array, kinds.TIMESTAMP, kinds.TIMESTAMPTZ if arrow.tz else kinds.TIMESTAMP)
+        if micro is None and arrow.tz and __version__ < "2":  # DuckDB 1.5 would cut the nanoseconds
+            return array.cast(pa.large_string())
         return array if micro is None else micro
     if pa.types.is_duration(arrow) and arrow.unit == "ns":
         try:

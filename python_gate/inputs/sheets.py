@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,8 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from python_gate.inputs import header, records
 from python_gate.inputs.source import LINE, Source, Unreadable, limit_columns
 
+# The python-calamine of Python 3.10 lacks the option; later ones warn without it.
+_UNMERGED = {"load_merged_cells": False} if sys.version_info >= (3, 11) else {}
 _SUSPECT = re.compile(rb"""t=["']e["']|<(?:\w+:)?f[ >/]""")
 
 
@@ -23,9 +26,7 @@ def read(path: Path, name: str, sheet: str | None, wanted: set[str], con: DuckDB
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             title, index = _choose(book, name, sheet, wanted)
-            rows: list[list[Any]] = book.get_sheet_by_name(title, load_merged_cells=False).to_python(
-                skip_empty_area=False
-            )
+            rows: list[list[Any]] = book.get_sheet_by_name(title, **_UNMERGED).to_python(skip_empty_area=False)
         _restore_errors(rows, path, title, name)
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
         raise Unreadable(f"{name} is not an xlsx workbook that can be read ({error}). Save it again as xlsx.") from None
@@ -51,9 +52,7 @@ def _choose(book: CalamineWorkbook, name: str, sheet: str | None, wanted: set[st
     titles = [each.name for each in book.sheets_metadata if (each.typ, each.visible) == shown]
     found = {}
     for title in titles if sheet is None else [str(sheet)]:
-        head = book.get_sheet_by_name(title, load_merged_cells=False).to_python(
-            skip_empty_area=False, nrows=header.HEAD
-        )
+        head = book.get_sheet_by_name(title, **_UNMERGED).to_python(skip_empty_area=False, nrows=header.HEAD)
         if best := header.find([_texts(row) for row in head], wanted):
             found[title] = best[0][0], best[1]
     if not found:

@@ -285,3 +285,8 @@ def test_a_damaged_parquet_page(tmp_path, rows):
     whole = file.read_bytes()
     file.write_bytes(whole[:4] + b"\xff" * 2000 + whole[2004:])
     assert "Fetch it again" in read(file, {"qty": "integer"}).fault("format")
+
+
+def test_decimal_commas_are_not_taken_for_separators_without_a_contract(tmp_path):
+    (tmp_path / "a.csv").write_text("Tag;Preis;Nr\n13/03/2020;1,50;0\n14/03/2020;2,50;1\n")
+    assert list(read(tmp_path / "a.csv").columns) == ["Tag", "Preis", "Nr"]

@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 
+import duckdb
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -138,6 +139,7 @@ def test_the_kernels_blame_what_duckdb_blames(table, rules, where, as_if_large):
         assert outcomes(arrow_marks.ArrowMarks, table, rules, where) == outcomes(Marks, table, rules, where)
 
 
+@pytest.mark.skipif(duckdb.__version__ < "2", reason="the kernels know the syntax trees of DuckDB 2")
 @pytest.mark.parametrize(
     ("test", "arguments"),
     [
