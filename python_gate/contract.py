@@ -120,6 +120,7 @@ class Contract:
     key_tests: tuple[Test, ...] = ()  # what `key` and `newer_by` ask for
     owner: str | None = None
     description: str = ""
+    meta: dict[str, Any] = field(default_factory=dict)  # all of it, for what other tools keep there
     location: str = ""
     unique_id: str = ""
     inherited: frozenset[str] = frozenset()  # the sensitive columns of a model's ancestors, under every alias
@@ -152,7 +153,6 @@ class Project:
     profiles_dir: Path
     target: Target
     tables: dict[str, Contract]
-    variables: dict[str, Any] = field(default_factory=dict)  # the project's `vars` whose names start with `dq_`
 
     def source(self, table: str) -> Contract:
         """The sound contract of a source table, named `source.table` or, where that is unambiguous, `table`."""

@@ -3,9 +3,10 @@
   Postgres and Spark refuse a cast that a type lacks even in a branch that is never taken: so theirs go through text.
 #}
 
-{# The time of the run, in seconds since 1970. The gate supplies its own at each call. #}
+{# The time of the run, or of the backfill, in seconds since 1970. The gate supplies its own at each call. #}
 {% macro clock() %}
-  {{ return(run_started_at.timestamp()) }}
+  {% set as_of = var('dq_as_of', none) %}
+  {{ return((modules.datetime.datetime.fromisoformat(as_of | string) if as_of else run_started_at).timestamp()) }}
 {% endmacro %}
 
 

@@ -31,7 +31,7 @@
 
 {% macro rule_dbt_relationships(model, column_name, to, field) %}
   {{ return({
-    'expects': 'each ' ~ column_name ~ ' to be a ' ~ field ~ ' in ' ~ to | replace('"', '') | replace('`', ''),
+    'expects': 'each ' ~ column_name ~ ' to be found in ' ~ field ~ ' of ' ~ to | replace('"', '') | replace('`', ''),
     'child': column_name,
     'parent': field,
     'parents': 'select ' ~ field ~ ' as dq_parent from ' ~ to,

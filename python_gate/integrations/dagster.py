@@ -5,12 +5,9 @@ import datetime as dt
 import inspect
 import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 from typing import Any
 
-import yaml
-
-from python_gate.contract import Contract, Project, Test
+from python_gate.contract import Contract, Test
 from python_gate.errors import ContractError
 from python_gate.gate import Gate
 from python_gate.integrations import require, shared
@@ -45,7 +42,7 @@ def gated_asset(
     # A faulty contract fails its own asset when that runs, and not the whole code location.
     named = project.tables.get(table)
     contract = named if named and named.kind == "source" else project.source(table)
-    key = dg.AssetKey.from_coercible(options.pop("key", None) or _key(project, contract))
+    key = dg.AssetKey.from_coercible(options.pop("key", None) or _key(contract))
     specs = _specs(key, contract)
     parameters = inspect.signature(extract).parameters.values()
     takes_context = any(
@@ -74,22 +71,9 @@ def gated_asset(
     return asset
 
 
-def _key(project: Project, contract: Contract) -> list[str] | str:
+def _key(contract: Contract) -> list[str] | str:
     """As dagster-dbt does it: the table's `meta.dagster.asset_key`, else the source's and the table's names."""
-    source, table = contract.name.split(".", 1)
-    file = project.folder / re.sub(r":\d+$", "", contract.location)
-    configured = _configured_keys(file.read_bytes()) if file.is_file() else {}
-    return configured.get(contract.name) or [source, table]
-
-
-@lru_cache(maxsize=8)
-def _configured_keys(text: bytes) -> dict[str, Any]:
-    keys = {}
-    for source in yaml.safe_load(text).get("sources") or () if b"asset_key" in text else ():
-        for table in source.get("tables") or ():
-            meta = (table.get("meta") or {}) | ((table.get("config") or {}).get("meta") or {})
-            keys[f"{source['name']}.{table['name']}"] = (meta.get("dagster") or {}).get("asset_key")
-    return keys
+    return (contract.meta.get("dagster") or {}).get("asset_key") or contract.name.split(".", 1)
 
 
 def _specs(key: dg.AssetKey, contract: Contract) -> dict[str, dg.AssetCheckSpec]:

@@ -91,6 +91,7 @@ class Reader:
             schema=node.schema,
             identifier=node.identifier,
             owner=_owner(meta),
+            meta=meta,
             description=node.description,
             location=str(spot),
             unique_id=node.unique_id,

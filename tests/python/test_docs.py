@@ -92,3 +92,12 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_the_readmes_call_prints_what_it_shows(tmp_path):
+    readme = (ROOT / "README.md").read_text()
+    contract, script, output = (
+        re.search(f"```{kind}\n(.*?)```", readme, re.DOTALL)[1] for kind in ("yaml", "python", "text")
+    )
+    make_project(tmp_path, files={"models/sources.yml": contract}, package=False)
+    assert run(tmp_path, "python", "-c", script).stdout == output
