@@ -69,7 +69,7 @@ class Reader:
                  for node in (*self.manifest.sources.values(), *tables)]  # fmt: skip
         if loose := [node for node in own[None] if node.config.enabled]:  # singular tests that name no table
             tests = tuple(self.configured(node, node.name, lines.Spot(node.original_file_path), None) for node in loose)
-            found.append(Contract(self.config.project_name, "project", tests=tests))
+            found.append(Contract(str(self.config.project_name), "project", tests=tests))
         return {contract.name: contract for contract in found}
 
     def spot(self, node: Any) -> lines.Spot:

@@ -66,7 +66,7 @@ def parse(profiles_dir: Path, options: list[str]) -> str | tuple[Project, list[s
     set_invocation_context(os.environ)
     config: Any = get_adapter_by_type(manifest.metadata.adapter_type).config
     tables = Reader(config, manifest).contracts()
-    project = Project(config.project_name, Path(config.project_root), profiles_dir, target(config), tables)
+    project = Project(str(config.project_name), Path(config.project_root), profiles_dir, target(config), tables)
     paths = watched(config, profiles_dir)
     named = {name.decode() for path in paths if path.is_file() for name in _VARIABLE.findall(path.read_bytes())}
     return project, list(map(str, paths)), sorted({*named, *manifest.env_vars})

@@ -131,7 +131,7 @@ def test_a_warm_check_of_a_file_imports_only_duckdb(project):
     )
     imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
     assert "duckdb" in imported
-    assert not {"dbt", "jinja2", "pandas", "numpy", "pyarrow", "yaml", "pyspark", "python_gate.spark"} & set(imported)
+    assert not {"dbt", "dbt_common", "jinja2", "pandas", "numpy", "pyarrow", "yaml", "pyspark", "python_gate.spark"} & set(imported)
 
 
 def test_each_fault_has_its_exit_code_and_next_step(project, capsys, monkeypatch, tmp_path):
