@@ -42,6 +42,7 @@ test-integrations: .venv-integrations/.all
 	.venv-integrations/bin/pytest -n 2 --dist loadfile tests/integrations
 
 bench: .venv/.dev
+	$(BIN)/python -m compileall -q python_gate  # as an installed copy is
 	$(BIN)/python benchmarks/race.py
 
 lock: | $(BIN)/uv

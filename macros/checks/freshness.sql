@@ -3,13 +3,10 @@
   {% set column = dq.text_argument('freshness', 'column', column or column_name) %}
   {% set hours = dq.number_argument('freshness', 'max_lag_hours', max_lag_hours) %}
   {% set query %}
-    select newest, round(cast(({{ dq.clock() }} - {{ dq.seconds('newest') }}) / 3600 as decimal(18, 6)), 1) as hours_old
-    from (
-      select max({{ column }}) as newest
-      from {{ model }}
-      where {{ dq.seconds(column) }} <= {{ dq.clock() }} + 86400
-    ) dq_newest
-    where newest is null or {{ dq.seconds('newest') }} < {{ dq.clock() }} - {{ hours * 3600 }}
+    select max(dq_time) as newest, round(cast(min(dq_age) / 3600 as decimal(18, 6)), 1) as hours_old
+    from (select {{ column }} as dq_time, {{ dq.clock() }} - {{ dq.seconds(column) }} as dq_age from {{ model }}) dq_ages
+    where dq_age >= -86400
+    having coalesce(min(dq_age) > {{ hours * 3600 }}, true)
   {% endset %}
   {{ return({
     'expects': 'the newest ' ~ column ~ ' to be at most ' ~ '%g' | format(hours) ~ ' hours old',

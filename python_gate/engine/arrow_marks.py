@@ -24,7 +24,7 @@ from python_gate.engine.probe import SAMPLE, Probe
 from python_gate.engine.session import SORT_FROM, Session, SqlError, repeated
 
 _THREADS_FROM = 20_000
-_SLICE = 250_000
+_SLICE = 500_000
 _PARENTS = 1_000_000  # more than this, and than the batch has rows, stay in DuckDB
 _NONE = np.empty(0, "int64")
 _COMPILED: dict[tuple[str, Any], kernels.Kernel | bool] = {}
@@ -40,7 +40,8 @@ class ArrowMarks(Marks):
         self.types = {name.lower(): array.type for name, array in self.arrays.items()}
         self.columns = {name.lower(): kernels.computable(array) for name, array in self.arrays.items()}
         self.positions: dict[Probe, Any] = dict.fromkeys(probes, _NONE)
-        self._jobs: list[tuple[Probe, Callable[[], Any]]] = []
+        self._jobs: list[tuple[Probe, Callable[[], Any]]] = []  # each gives positions, once they are ready
+        self._pool = ThreadPoolExecutor(os.cpu_count()) if subject.size >= _THREADS_FROM else None
         self._read: set[tuple[Probe, str]] = set()
 
     def _kernel(self, *predicates: str | None) -> kernels.Kernel | bool:
@@ -63,26 +64,25 @@ class ArrowMarks(Marks):
             raise Unsupported
         return names
 
-    def _where(self, probe: Probe, kernel: kernels.Kernel | bool) -> None:
-        """Blame the rows where a kernel is true, slice by slice, so that threads share the work."""
-        step = max(_THREADS_FROM, min(_SLICE, self.subject.size // 4 + 1))
-        wanted = {
-            name: self.columns[name]
-            for name in self.columns.keys() & {*probe.rule.words(probe.test.where), *sql.words(probe.spared or "")}
-        }
-        for start in range(0, self.subject.size, step):
-            sliced = (
-                {name: array.slice(start, step) for name, array in wanted.items()}
-                if self.subject.size > step
-                else wanted
-            )
-            self._jobs.append((probe, partial(_true_at, kernel, sliced, start, min(step, self.subject.size - start))))
+    def _start(self, probe: Probe, job: Callable[..., Any], *arguments: Any) -> None:
+        self._jobs.append(
+            (probe, self._pool.submit(job, *arguments).result if self._pool else partial(job, *arguments))
+        )
 
     def mark_failing(self, probe: Probe, fails: str) -> None:
         try:
-            self._where(probe, self._kernel(probe.test.where, probe.spared, fails))
+            kernel = self._kernel(probe.test.where, probe.spared, fails)
         except Unsupported:
             self.add(probe, self.alone(probe, fails))
+            return
+        # Threads share a rule slice by slice. A regular expression is slow enough to be worth thin ones.
+        size, step = self.subject.size, _THREADS_FROM if "regexp_full_match" in probe.rule.words() else _SLICE
+        wanted = self.columns.keys() & {*probe.rule.words(probe.test.where), *sql.words(probe.spared or "")}
+        for start in range(0, size, step):
+            sliced = (
+                {name: self.columns[name][start : start + step] for name in wanted} if size > step else self.columns
+            )
+            self._start(probe, _true_at, kernel, sliced, start, min(step, size - start))
 
     def mark_repeats(self, probe: Probe) -> None:
         try:
@@ -93,14 +93,11 @@ class ArrowMarks(Marks):
         if self.subject.size >= SORT_FROM:
             listed = ", ".join(probe.rule.key)
             hashes = self.db.arrow(f"select {ROW}, hash({listed}) from {self.subject.relation}")
-        self._jobs.insert(0, (probe, partial(self._repeats, names, among, hashes)))
+        self._start(probe, self._repeats, names, among, hashes)
 
     def _repeats(self, names: list[str], among: kernels.Kernel | bool, hashes: Any) -> Any:
-        columns, at = self.columns, np.arange(self.subject.size) if hashes is None else _NONE
-        if hashes is not None:
-            twice = repeated(np.concatenate([chunk.to_numpy() for chunk in hashes[1].chunks]))
-            at = np.sort(hashes[0].filter(pc.is_in(hashes[1], pa.array(twice))).to_numpy()) - 1 if len(twice) else at
-            columns = _Taken(self.columns, at)
+        at = np.arange(self.subject.size) if hashes is None else _suspects(*hashes.columns)
+        columns = self.columns if hashes is None else _Taken(self.columns, at)
         if not len(at):
             return at
         kept = _true_at(among, columns, 0, len(at))
@@ -110,35 +107,26 @@ class ArrowMarks(Marks):
     def mark_orphans(self, probe: Probe, parents: str) -> None:
         most = max(_PARENTS, self.subject.size)
         try:
-            [name], among = (
-                self._exact([str(probe.rule.child)]),
-                self._kernel(probe.test.where, probe.spared, probe.rule.among),
-            )
+            [name] = self._exact([str(probe.rule.child)])
+            among = self._kernel(probe.test.where, probe.spared, probe.rule.among)
             values = self.db.arrow(f"{parents} limit {most + 1}")[0]
-            if (
-                len(values) > most
-                or kernels.family(values.type) != kernels.family(self.types[name])
-                or isinstance(among, bool)
-            ):
-                raise Unsupported
         except (Unsupported, SqlError):
+            return super().mark_orphans(probe, parents)
+        if len(values) > most or kernels.family(values.type) != kernels.family(self.types[name]) or not callable(among):
             return super().mark_orphans(probe, parents)
 
         def orphans(columns: kernels.Columns) -> Any:
             return pc.and_not(among(columns), kernels.is_in(columns[name], values))
 
-        self._jobs.insert(0, (probe, partial(_true_at, orphans, self.columns, 0, self.subject.size)))
+        self._start(probe, _true_at, orphans, self.columns, 0, self.subject.size)
 
     def scan(self) -> None:
-        jobs, self._jobs = self._jobs, []
-        if self.subject.size < _THREADS_FROM:
-            found = [job() for _, job in jobs]
-        else:
-            with ThreadPoolExecutor(os.cpu_count()) as pool:
-                found = list(pool.map(lambda job: job[1](), jobs))
         parts: dict[Probe, list[Any]] = {probe: [self.positions[probe]] for probe in self.probes}
-        for (probe, _), positions in zip(jobs, found, strict=True):
-            parts[probe].append(positions)
+        for probe, job in self._jobs:
+            parts[probe].append(job())
+        self._jobs = []
+        if self._pool:
+            self._pool.shutdown(wait=False)
         for probe in self.probes:
             for hits in (hits for hits in probe.hits if (probe, hits) not in self._read):
                 self._read.add((probe, hits))
@@ -224,6 +212,18 @@ class _Taken(dict[str, Any]):
             ]
             self[name] = pa.chunked_array(parts, array.type)
         return self[name]
+
+
+def _suspects(numbers: Any, hashes: Any) -> Any:
+    """The positions of all rows whose hash repeats, and of a few more. Half a hash sorts twice as fast."""
+    halves = np.concatenate([chunk.to_numpy() for chunk in hashes.chunks], dtype="uint32", casting="unsafe")
+    twice = repeated(halves.copy())
+    if not len(twice):
+        return _NONE
+    sieve = np.zeros(min(256 << len(twice).bit_length(), 2**28), bool)
+    sieve[twice & (len(sieve) - 1)] = True
+    halves &= len(sieve) - 1
+    return np.sort(numbers.filter(pa.array(sieve[halves])).to_numpy()) - 1
 
 
 def _true_at(kernel: kernels.Kernel | bool, columns: kernels.Columns, start: int, size: int) -> Any:
