@@ -106,9 +106,11 @@ def _page(result: Result, owner: str | None, checks: list[Check], topic: str) ->
 def _outcome(result: Result) -> str:
     blocked = result.status == "blocked"
     if result.command == "test":
+        if blocked and not any(check.status == "fail" for check in result.checks):
+            return "Its tests could not run. The table may not be built yet."
         return "The table is published, so readers see these rows."
     if result.command == "build":
-        return "Readers keep the last good table." if blocked else "It is published again."
+        return "Readers keep the last good table, if any." if blocked else "It is published again."
     arrived = f"{plural(result.rows, 'row')} {'were replayed' if result.command == 'replay' else 'arrived'}"
     if blocked:
         return f"{arrived}; nothing was loaded, and the table is as it was."

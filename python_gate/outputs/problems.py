@@ -143,7 +143,7 @@ def _of_runs(project: Project, con: DuckDBPyConnection) -> Iterator[Problem]:
         about = (table.name, table.owner)
         if run["command"] == "build":
             if run["blocked"]:
-                text = "The new version failed its tests, so readers still have the last good table."
+                text = "The new version failed its tests, so readers still have the last good table, if any."
                 yield Problem("held back", *about, run["blocked_since"], text, rebuild(table.name), failed, "warehouse")
             elif run["attempts"] and not failed:
                 step = f"see dbt's log, then run `dbt build --select {shlex.quote(table.name + '+')}`"
@@ -188,6 +188,8 @@ def _of_stored(project: Project, con: DuckDBPyConnection) -> Iterator[Problem]:
             "warning": f"{count} warned on the published table.",
             "stale": "The newest data was too old when it was last tested.",
         }[kind]
+        if all(check.status == "error" for check in checks):
+            text = f"{count} could not run. The table may not be built yet."
         again = "dbt source freshness" if checks[0].test == "source_freshness" else "dq test"
         step = f"{'bring in new data' if kind == 'stale' else 'fix the data or the test'}, then run `{again}`"
         yield Problem(kind, name, owner, min(row["since"] for row in rows), text, step, checks, "warehouse")

@@ -70,6 +70,11 @@ def test_a_page_for_too_many_rejects_names_what_rejected_them(slack, tmp_path):
     assert "- quarantine_rate: fail\n- not_null(email)" in slack.texts()[0]
 
 
+def test_a_page_for_tests_that_could_not_run_says_nothing_of_rows(slack, tmp_path):
+    announce([Result("revenue", "blocked", 0, 0, 0, [check(status="error")], "payments", "test")], tmp_path)
+    assert slack.texts()[0].splitlines()[1] == "Its tests could not run. The table may not be built yet."
+
+
 def test_warnings_and_quarantine_page_nobody(slack, tmp_path):
     announce([result(check(status="warn"), check("id", "quarantine"))], tmp_path)
     assert not slack.posts and not list(tmp_path.iterdir())

@@ -75,7 +75,9 @@ def test_a_held_back_model_pages_once_and_recovers(history, digest, monkeypatch)
     monkeypatch.setenv("DQ_REPEAT_HOURS", "0")
     history.run("revenue", "build", "blocked", {"unique.day": "fail"})
     [text] = digest()
-    assert text.startswith("NOT PUBLISHED revenue: 1 check failed\nReaders keep the last good table.\n- unique(day)")
+    assert text.startswith(
+        "NOT PUBLISHED revenue: 1 check failed\nReaders keep the last good table, if any.\n- unique(day)"
+    )
     history.run("revenue", "test", "passed", {"unique.day": "pass"})
     assert digest() == []
     history.run("revenue", "build", "passed", {"unique.day": "pass"})

@@ -90,6 +90,11 @@ def test_a_failing_test_stays_until_that_test_passes(history, status):
     assert standing(history) == []
 
 
+def test_a_test_that_could_not_run_says_nothing_of_rows(history, status):
+    history.run("revenue", "test", "failed", {"unique.day": "error"})
+    assert "1 test could not run. The table may not be built yet." in status()[1]
+
+
 def test_what_left_the_project_is_not_shown(history):
     history.run("shop.gone", "load", "blocked")
     history.reject("shop.gone", 3)
