@@ -188,7 +188,9 @@ def _checked(options: Options, *more: str) -> Options:
         if key in _NO_VERDICT:
             continue
         if key not in (*_OPTIONS, *more):
-            advice = "use a `regex`" if key.endswith(" format") else "write it as a singular test"
+            advice = (
+                f"use `{key.removesuffix('format')}regex`" if key.endswith(" format") else "write it as a singular test"
+            )
             raise Untranslatable(f"`{key}` has no equivalent; {advice}")
         listed = key in checks.LISTS
         if not value or isinstance(value, list) != listed or not all(isinstance(item, str) for item in value):

@@ -47,6 +47,8 @@ def metric(name: str, argument: str, levels: Levels, options: Options) -> list[T
         return [_freshness(argument, severity, zone) for severity, zone in levels.items()]
     if name == "duplicate_count":
         return [_duplicates(argument, levels)]
+    if re.match(rf"{NAME}\s*,", argument):  # a row of several columns is never null, so the test would always pass
+        raise Untranslatable(f"`{name}` takes one column; write a check for each")
     if name in ("missing_count", "missing_percent"):
         plain = len(missing := _missing(argument, options)) == 1
         keeps = f"not ({' or '.join(missing)})"
