@@ -47,7 +47,8 @@ def metric(name: str, argument: str, levels: Levels, options: Options) -> list[T
         return [_freshness(argument, severity, zone) for severity, zone in levels.items()]
     if name == "duplicate_count":
         return [_duplicates(argument, levels)]
-    if re.match(rf"{NAME}\s*,", argument):  # a row of several columns is never null, so the test would always pass
+    # A row of several columns is never null, so its test would always pass.
+    if name.startswith(("missing_", "invalid_", "valid_")) and re.match(rf"{NAME}\s*,", argument):
         raise Untranslatable(f"`{name}` takes one column; write a check for each")
     if name in ("missing_count", "missing_percent"):
         plain = len(missing := _missing(argument, options)) == 1
