@@ -42,6 +42,8 @@ def _refuse_what_spark_lacks(contract: Contract, data: Any, call: Call, extra: S
         raise ContractError(
             "The dbt target is Spark, so the batch must be a Spark DataFrame. Read it with `spark.read`."
         )
+    if data.isStreaming:
+        raise ContractError("A stream has no end to judge. Call the gate on each batch, in `foreachBatch`.")
     if extra:
         raise ContractError("`extra` would bring the whole batch to the driver. State the rule as a `dq.expression`.")
     if call.command == "load" and settings.load != "append":
@@ -68,15 +70,16 @@ def run(contract: Contract, data: Any, call: Call, extra: Sequence[Extra], state
         # Named by its rows, a batch that died before it was recorded is found again by its retry.
         call = replace(call, default_batch_id=fingerprint)
         landing = judge(db, contract, batch, Standing(store.columns, {}, earlier, volumes), call, marking=SparkMarks)
+        result = replace(landing.result, in_project=False)  # the `dq` commands that it would suggest need DuckDB
         if call.command == "check":
-            return landing.result
+            return result
         store.ensure_history()
         if landing.result.lands:
             if landing.rejected:
                 store.set_aside(landing)
             store.land(landing, again=earlier is not None)
         store.record(landing, fingerprint=fingerprint)
-    return announced(landing.result, state_dir)
+    return announced(result, state_dir)
 
 
 def open_rows(contract: Contract) -> Sequence[Rejected]:

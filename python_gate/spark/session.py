@@ -9,6 +9,7 @@ from typing import Any
 
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
+from pyspark.logger import PySparkLogger
 
 from python_gate import sql
 from python_gate.batch import ROW
@@ -18,17 +19,26 @@ from python_gate.engine.session import Session, SqlError
 from python_gate.errors import WarehouseError
 
 _TIME = "yyyy-MM-dd HH:mm:ss.SSSSSS"  # by default, JSON has only milliseconds
-_EXACT_TIMES = f"'timeZone', 'UTC', 'timestampFormat', '{_TIME}XXX', 'timestampNTZFormat', '{_TIME}'"
+EXACT_TIMES = f"'timeZone', 'UTC', 'timestampFormat', '{_TIME}XXX', 'timestampNTZFormat', '{_TIME}'"
 
 
 @contextmanager
 def _worded() -> Iterator[None]:
+    """pyspark logs each error as it is raised, with the value that caused it, even one that is expected and caught."""
+
+    def drop(record: object) -> bool:
+        return False
+
+    logger = PySparkLogger.getLogger("SQLQueryContextLogger")
+    logger.addFilter(drop)
     try:
         yield
     except PySparkException as error:
         raise SqlError(str(error).split(" SQLSTATE")[0].splitlines()[0]) from None
     except Py4JError as error:
         raise WarehouseError("Spark could not finish a job. Its log has the cause; run this again.") from error
+    finally:
+        logger.removeFilter(drop)
 
 
 class SparkSession(Session):
@@ -85,7 +95,7 @@ class SparkSession(Session):
 
     def json(self, values: dict[str, str], nulls: bool = True) -> str:
         pairs = ", ".join(f"{sql.literal(name)}, {value}" for name, value in values.items())
-        return f"to_json(named_struct({pairs}), map('ignoreNullFields', '{str(not nulls).lower()}', {_EXACT_TIMES}))"
+        return f"to_json(named_struct({pairs}), map('ignoreNullFields', '{str(not nulls).lower()}', {EXACT_TIMES}))"
 
 
 class SparkMarks(Marks):

@@ -4,8 +4,11 @@ import csv
 import datetime as dt
 import io
 import json
+import logging.handlers
 import subprocess
 import sys
+from contextlib import closing
+from dataclasses import replace
 from decimal import Decimal
 
 import pandas as pd
@@ -16,7 +19,8 @@ from projects import ROOT, make_project, table, write
 from test_cases import data_of
 from warehouses import on_spark
 
-from python_gate import ContractError, DataQualityError, Gate
+from python_gate import ContractError, DataQualityError, Gate, sql
+from python_gate.contract import Column
 
 CASES = {
     name: case
@@ -132,7 +136,8 @@ def test_no_value_is_bent(gate, spark):
         ("ok", "2"),
     ]
     texts = spark.createDataFrame(pa.Table.from_pylist([good, *({**good, name: value} for name, value in bad)]))
-    assert gate.load("s.typed", texts).quarantined == len(bad)
+    result = gate.load("s.typed", texts)
+    assert (result.quarantined, result.next_step) == (len(bad), None)
     numbers = pa.table({"n": [7.0, 7.5, float("nan")], "price": [0.1 + 0.2, 1.0, 0.125]})
     assert gate.load("s.typed", spark.createDataFrame(numbers)).quarantined == 2
     rows = spark.sql("select n, price, day, unix_micros(seen), ok from raw.typed order by n").collect()
@@ -141,6 +146,75 @@ def test_no_value_is_bent(gate, spark):
         (7, Decimal("0.3"), None, None, None),
     ]
     assert set(gate.quarantined("s.typed")["reject_reason"]) == {f"type({name})" for name in TYPES}
+
+
+CONVERSIONS = [  # a value, its `data_type`, and the text of what lands
+    ("'1e3'", "int", "1000"),
+    ("'007'", "int", "7"),
+    ("'1e-30'", "bigint", None),
+    ("'0.00'", "decimal(9,2)", "0.00"),
+    ("'1e-30'", "decimal(9,2)", None),
+    ("'123456789012345678901234'", "decimal(38,0)", "123456789012345678901234"),
+    ("'9007199254740993'", "double", None),
+    ("'9007199254740992'", "double", "9.007199254740992E15"),
+    ("'0.10000000000000001'", "double", "0.1"),
+    ("'0.1234567890123456789'", "double", None),
+    ("'1e-999'", "double", None),
+    ("'-inf'", "double", "-Infinity"),
+    ("'16777217'", "float", None),
+    ("0.1d", "float", "0.1"),
+    ("0.123456789012d", "float", None),
+    ("19.99f", "decimal(9,2)", "19.99"),
+    ("'Yes'", "boolean", "true"),
+    ("'n'", "boolean", "false"),
+    ("'abc'", "varchar(3)", "abc"),
+    ("'abcd'", "varchar(3)", None),
+    ("X'6162'", "varchar", "ab"),
+    ("X'FF00'", "varchar", None),
+    ("timestamp'2026-11-01 05:30:00Z'", "varchar", "2026-11-01 05:30:00+00"),
+    ("array(timestamp'2026-11-01 05:30:00.000001Z')", "varchar", '["2026-11-01 05:30:00.000001Z"]'),
+    ("named_struct('lon', 2, 'lat', 1)", "struct<lat:int,lon:int>", None),
+    ("named_struct('lat', 1L, 'lon', 2)", "struct<lat:int,lon:int>", "{1, 2}"),
+    ("map('a', 1)", "map<string,bigint>", "{a -> 1}"),
+    ("array(1.5d)", "array<int>", None),
+    ("array(1)", "struct<a:int>", None),
+    ("interval 1 day", "bigint", None),
+]
+
+
+@pytest.mark.parametrize("ansi", ["true", "false"])
+def test_a_value_is_converted_whole_or_not_at_all(gate, spark, ansi):
+    from python_gate.spark import frames
+    from python_gate.spark.session import SparkSession
+
+    columns = tuple(Column(f"c{number}", data_type=case[1]) for number, case in enumerate(CONVERSIONS))
+    frame = spark.range(1).selectExpr(*(f"{case[0]} as c{number}" for number, case in enumerate(CONVERSIONS)))
+    before = spark.conf.get("spark.sql.ansi.enabled")
+    spark.conf.set("spark.sql.ansi.enabled", ansi)
+    try:
+        with sql.for_spark(), closing(SparkSession(spark)) as db:
+            contract = frames.in_spark_types(db, replace(gate.project.source("s.typed"), columns=columns))
+            batch = frames.batch(db, frame, contract, {})
+            [row] = db.records(f"select * from {batch.relation}")
+    finally:
+        spark.conf.set("spark.sql.ansi.enabled", before)
+    assert [(*case[:2], row[field.name]) for case, field in zip(CONVERSIONS, batch.fields, strict=True)] == CONVERSIONS
+    assert [row[field.misfit] == "true" for field in batch.fields] == [case[2] is None for case in CONVERSIONS]
+
+
+def test_an_error_that_the_gate_handles_is_not_logged(spark):
+    from pyspark.logger import PySparkLogger
+
+    from python_gate.spark.session import SparkSession
+
+    logger, seen = PySparkLogger.getLogger("SQLQueryContextLogger"), logging.handlers.BufferingHandler(9)
+    logger.addHandler(seen)
+    assert SparkSession(spark).columns("raw.absent") == {}
+    assert not seen.buffer
+    with pytest.raises(Exception, match="TABLE_OR_VIEW_NOT_FOUND"):
+        spark.sql("select * from raw.absent")
+    logger.removeHandler(seen)
+    assert seen.buffer
 
 
 def test_a_retry_doubles_nothing_wherever_the_first_try_died(gate, spark, monkeypatch):
@@ -195,6 +269,7 @@ def test_what_spark_cannot_do_is_refused_by_name(gate, project, spark):
         "Remove `quarantine_uri`": lambda: gate.load("s.filed", frame),
         "whole batch to the driver": lambda: gate.check("s.frozen", frame, extra=[len]),
         "must be a Spark DataFrame": lambda: gate.check("s.frozen", [{"id": 1}]),
+        "foreachBatch": lambda: gate.check("s.frozen", spark.readStream.format("rate").load()),
         "Spark has no type": lambda: gate.check("s.odd", frame),
         "needs DuckDB": lambda: gate.quarantine.replay("s.frozen"),
         "needs a Spark target": lambda: Gate(project).check("s.frozen", frame),
@@ -216,7 +291,8 @@ spark = SparkSession.builder.config(map={
     "spark.cores.max": "2", "spark.driver.maxResultSize": "1m", "spark.sql.autoBroadcastJoinThreshold": "-1",
 }).getOrCreate()
 process = "reflect('java.lang.System', 'getProperty', 'user.dir')"
-frame = spark.range(200_000, numPartitions=8).selectExpr("id % 199990 as id", f"if(id % 1000 = 50, null, {process}) as note")
+note = f"if(id % 1000 = 50, null, {process}) as note"
+frame = spark.range(200_000, numPartitions=8).selectExpr("id % 199990 as id", note)
 result = Gate(sys.argv[1], target="spark").load("s.clustered", frame)
 stored = spark.sql("select count(*), count(distinct note) from raw.clustered").first()
 print(json.dumps([result.loaded, result.quarantined, *stored]))
