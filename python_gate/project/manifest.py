@@ -38,6 +38,13 @@ def _owner(meta: dict[str, Any]) -> str | None:
     return ", ".join(map(str, owner)) if isinstance(owner, list) else str(owner) if owner else None
 
 
+def _refuse_misplaced(*spots: lines.Spot) -> None:
+    """dbt lets an unknown key pass there, and the settings in it would do nothing."""
+    for stray in (place["dq"] for spot in spots for place in (spot, spot["config"])):
+        if stray.node:
+            raise ContractError(f"{stray}: `dq` is outside `meta`. Move it to `config: {{meta: {{dq: ...}}}}`.")
+
+
 class Reader:
     def __init__(self, config: Any, manifest: Any) -> None:
         self.config, self.manifest, self.adapter = config, manifest, config.credentials.type
@@ -103,13 +110,13 @@ class Reader:
         try:
             columns = tuple(self.column(column, spot["columns"].named(name)) for name, column in node.columns.items())
             contract = self.with_tests(replace(contract, columns=columns), tests, readers, spot)
-            if self.has_sensitive and tests and not is_source:
-                inherited = self.with_graph.sensitive_names({"depends_on": {"nodes": [node.unique_id]}})
-                contract = replace(contract, inherited=frozenset(inherited))
+            if self.has_sensitive and tests:
+                contract = replace(contract, inherited=self.inherited(node, tests))
             if fault := next((test.fault for test in contract.tests if test.fault), None):
                 raise ContractError(fault)
             if not is_source:
                 return contract
+            _refuse_misplaced(spot, parent)
             chosen = settings.table_settings(meta.get("dq"), locate)
             return replace(
                 contract,
@@ -120,7 +127,19 @@ class Reader:
         except ContractError as error:
             return replace(contract, fault=f"The contract of {contract.name} is faulty. {error}")
 
+    def inherited(self, node: Any, tests: list[Any]) -> frozenset[str]:
+        """The sensitive columns upstream of a table, and those of other tables that its tests name."""
+        names = set(self.with_graph.sensitive_names({"depends_on": {"nodes": [node.unique_id]}}))
+        for test in tests:
+            others = [other for other in test.depends_on.nodes if other != node.unique_id]
+            if others and hasattr(test, "test_metadata"):
+                given = "\n".join(map(str, [*test.test_metadata.kwargs.values(), test.config.where]))
+                theirs = self.with_graph.sensitive_names({"depends_on": {"nodes": others}})
+                names.update(name for name in theirs if self.with_graph.mentions(given, name))
+        return frozenset(names)
+
     def column(self, column: Any, spot: lines.Spot) -> Column:
+        _refuse_misplaced(spot)
         chosen = settings.checked(
             _meta(column).get("dq"), settings.COLUMN, lambda name: str(spot.setting(name) or spot)
         )
