@@ -16,6 +16,7 @@ from python_gate.project import macros, yaml_edit
 # The copy lives in the user's repository, so that a clone needs nothing of this machine.
 COPY = "dq_package"
 AUDIT, RECORD = "{{ dq.audit() }}", "{{ dq.record(results) }}"
+_SNAPSHOTS = re.compile(rb"^snapshots:", re.MULTILINE)
 _MARK = "# Written by `dq init`, which replaces this folder when it is run again."
 _PROJECT = f'{_MARK}\nname: dq\nrequire-dbt-version: ">=1.10.8"\n'
 
@@ -103,12 +104,14 @@ def _has_package(folder: Path, packages: list[dict[str, Any]], installed: Path) 
 def _missing_hooks(folder: Path, project: dict[str, Any]) -> list[tuple[list[str], str]]:
     hooks = [] if "dq.record" in str(project.get("on-run-end")) else [(["on-run-end"], RECORD)]
     # dbt warns about settings for a kind of node that the project doesn't have.
-    has_snapshots = any(
-        file.suffix in (".sql", ".yml", ".yaml")
-        for path in yaml_edit.as_list(project.get("snapshot-paths") or "snapshots")
-        for file in (folder / path).rglob("*")
-    )
-    for kind in ["models", "snapshots"] if has_snapshots or project.get("snapshots") else ["models"]:
+    has = {
+        "models": True,
+        "snapshots": project.get("snapshots")
+        or _paths(folder, project, "snapshot", ".sql", ".yml", ".yaml")
+        or any(_SNAPSHOTS.search(file.read_bytes()) for file in _paths(folder, project, "model", ".yml", ".yaml")),
+        "seeds": _paths(folder, project, "seed", ".csv"),
+    }
+    for kind in filter(has.get, has):
         settings = project.get(kind)
         if "dq.audit" not in str(settings):
             own = settings.get(project["name"]) if isinstance(settings, dict) else None
@@ -117,6 +120,11 @@ def _missing_hooks(folder: Path, project: dict[str, Any]) -> list[tuple[list[str
             ]
             hooks.insert(0, ([kind, project["name"], *(spellings or ["+post-hook"])[:1]], AUDIT))
     return hooks
+
+
+def _paths(folder: Path, project: dict[str, Any], kind: str, *suffixes: str) -> list[Path]:
+    folders = yaml_edit.as_list(project.get(f"{kind}-paths") or f"{kind}s")
+    return [file for path in folders for file in (folder / path).rglob("*") if file.suffix in suffixes]
 
 
 def _files(folder: Path) -> dict[Path, bytes]:

@@ -142,3 +142,11 @@ def test_any_layout_gains_the_item_and_nothing_else(document, flow, indent):
     edited = yaml_edit.append(yaml.safe_dump(document, default_flow_style=flow, indent=indent), ["a", "b"], AUDIT)
     inner = document.get("a") or {}
     assert yaml.safe_load(edited) == {**document, "a": {**inner, "b": [*yaml_edit.as_list(inner.get("b")), AUDIT]}}
+
+
+def test_seeds_and_a_snapshot_among_the_models_get_the_hook(tmp_path):
+    files = {"seeds/codes.csv": "code\n1\n", "models/all.yml": {"snapshots": [{"name": "past"}]}}
+    folder = make_project(tmp_path, files=files, package=False)
+    assert run(folder, "dq", "init").returncode == 0
+    project = yaml.safe_load((folder / "dbt_project.yml").read_text())
+    assert all("dq.audit" in str(project[kind]) for kind in ("models", "snapshots", "seeds"))
