@@ -82,7 +82,7 @@ def guarded_load(df: pd.DataFrame, cfg: CheckConfig, database: str | Path | None
 
 def assert_schema(df: pd.DataFrame, dtypes: Mapping[str, Any]) -> Result:
     """Logical types are compared: `string` accepts `str` and object text, and `int64` accepts `Int32`."""
-    contract = Contract("frame")
+    contract, df = Contract("frame"), _frame(df)
     checks = [decision.fault(contract, fault) for fault in dtype_faults(df, dtypes)]
     return _raised(_result(df, checks or [decision.own(contract, "schema", "pass", "the given dtypes")]))
 
@@ -96,7 +96,8 @@ def check_range(
 ) -> Result:
     """The bounds are allowed values. Nulls pass."""
     test = _test("accepted_range", column, severity, min_value=_bound(min_val), max_value=_bound(max_val))
-    return _one(df, test)
+    is_numeric = any(isinstance(bound, numbers.Real | Decimal) for bound in (min_val, max_val))
+    return _one(df, test, columns=_numeric_if_blank(_frame(df), column) if is_numeric else ())
 
 
 def check_referential(
@@ -113,6 +114,7 @@ def check_referential(
     except Exception as error:  # its text may hold a connection string
         found = f"the reference could not be had ({type(error).__name__})"
         return _raised(_result(df, [Check(test.name, test.test, "skipped", [fk_column], found=found, warns=True)]))
+    reference = _frame(reference, "reference_df")
     if pk_column not in (*reference.columns, *reference.index.names):
         raise ContractError(
             f"The reference has no column {pk_column!r}. Name one of: {', '.join(map(str, reference))}."
@@ -122,11 +124,28 @@ def check_referential(
 
 def check_row_count(df: pd.DataFrame, min_rows: int, max_rows: int | None = None, severity: str = "fail") -> Result:
     return _one(
-        pd.DataFrame({"row": range(len(df))}), _test("row_count", None, severity, min_rows=min_rows, max_rows=max_rows)
+        pd.DataFrame({"row": range(len(_frame(df)))}),
+        _test("row_count", None, severity, min_rows=min_rows, max_rows=max_rows),
     )
 
 
+def _frame(given: object, name: str = "df") -> pd.DataFrame:
+    if not isinstance(given, pd.DataFrame):
+        raise ContractError(f"`{name}` is {type(given).__name__}. Give a pandas DataFrame.")
+    return given
+
+
+def _numeric_if_blank(df: pd.DataFrame, name: str | None) -> tuple[Column, ...]:
+    """A column with no value would count as text, which can't be compared with a number."""
+    blank = [
+        label for label in df.columns if str(label).lower() == str(name).lower() and df[label].isna().to_numpy().all()
+    ]
+    return tuple(Column(str(label), "double") for label in blank[:1])
+
+
 def _bound(value: Any) -> Any:
+    if value is not None and pd.isna(value) is True:
+        raise ContractError(f"A bound is {value}. Give a value, or None for no bound.")
     if isinstance(value, numbers.Real | Decimal):
         return None if abs(value) == float("inf") else value.item() if hasattr(value, "item") else value
     return None if value is None else sql.literal(str(value))
@@ -135,6 +154,8 @@ def _bound(value: Any) -> Any:
 def _test(rule: str, column: str | None, severity: str = "fail", **arguments: Any) -> Test:
     if severity not in ("fail", "warn"):
         raise ContractError(f"severity is {severity!r}. Use 'fail' or 'warn'.")
+    if not isinstance(column, str | None):
+        raise ContractError(f"The column's name {column!r} isn't text. Use `df.rename(columns=str)`.")
     columns, kind = (column,) if column else (), rule.removeprefix("dbt_")
     rendered = macros.rule(rule, arguments | ({"column_name": sql.name(column)} if column else {}))
     name = ".".join([kind, *columns])
@@ -142,9 +163,14 @@ def _test(rule: str, column: str | None, severity: str = "fail", **arguments: An
 
 
 def _contract(df: pd.DataFrame, cfg: CheckConfig, database: str) -> Contract:
+    if not isinstance(cfg, CheckConfig):
+        raise ContractError(f"`cfg` is {type(cfg).__name__}. Give a CheckConfig.")
+    if not isinstance(cfg.max_lag, dt.timedelta):
+        raise ContractError(f"`max_lag` is {cfg.max_lag!r}. Give a timedelta, such as timedelta(hours=26).")
+    df = _frame(df)
     given = {name: getattr(cfg, name) for name in ("key", "min_rows", "max_rows", "row_failures", "quarantine_uri")}
     chosen = settings.table_settings({**given, "load": "merge"}, lambda name: f"CheckConfig of {cfg.table}")
-    required = [cfg.required] if isinstance(cfg.required, str) else cfg.required
+    required = [cfg.required] if isinstance(cfg.required, str) else cfg.required or ()
     tests = [_test("dbt_not_null", column) for column in required]
     present = {str(name).lower() for name in (*df.columns, *df.index.names)}
     optional = [
@@ -153,6 +179,7 @@ def _contract(df: pd.DataFrame, cfg: CheckConfig, database: str) -> Contract:
     ]
     for test in filter(None, optional):
         tests.append(test if test.columns[0].lower() in present else replace(test, skip="the frame has no such column"))
+    columns = [*map(Column, [*chosen.key, *required]), *_numeric_if_blank(df, cfg.amount_col)]
     schema, _, identifier = cfg.table.rpartition(".")
     return Contract(
         name=cfg.table,
@@ -160,7 +187,7 @@ def _contract(df: pd.DataFrame, cfg: CheckConfig, database: str) -> Contract:
         database=database,
         schema=schema or "main",
         identifier=identifier,
-        columns=tuple(Column(name) for name in dict.fromkeys([*chosen.key, *required])),
+        columns=tuple({column.name.lower(): column for column in columns}.values()),
         tests=tuple(tests),
         settings=chosen,
         key_tests=settings.key_tests(chosen, "", None),
@@ -172,10 +199,12 @@ def _narrowed(df: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     return df[list(columns)] if set(columns) <= set(df.columns) else df
 
 
-def _one(df: pd.DataFrame, test: Test, beside: Mapping[str, pd.DataFrame] | None = None) -> Result:
-    columns, relation = tuple(map(Column, test.columns)), sql.name("warehouse", "main", "frame")
+def _one(
+    df: pd.DataFrame, test: Test, beside: Mapping[str, pd.DataFrame] | None = None, columns: tuple[Column, ...] = ()
+) -> Result:
+    columns, relation = columns or tuple(map(Column, test.columns)), sql.name("warehouse", "main", "frame")
     contract = Contract("frame", relation=relation, columns=columns, tests=(test,), settings=Settings(min_rows=0))
-    return _judge(contract, _narrowed(df, test.columns) if columns else df, beside)
+    return _judge(contract, _narrowed(_frame(df), test.columns) if columns else df, beside)
 
 
 def _judge(contract: Contract, df: pd.DataFrame, beside: Mapping[str, pd.DataFrame] | None = None) -> Result:

@@ -77,7 +77,8 @@ def test_guarded_load_merges_and_leaves_the_table_when_blocked(tmp_path, monkeyp
 def test_a_config_from_yaml_can_quarantine(tmp_path):
     path = tmp_path / "orders.yml"
     path.write_text(
-        f"table: orders\nkey: [id]\nrequired: [n]\nmax_lag_hours: 2\nrow_failures: quarantine\nbatch_failures: fail\nquarantine_uri: {tmp_path}/bad\n"
+        "table: orders\nkey: [id]\nrequired: [n]\nmax_lag_hours: 2\n"
+        f"row_failures: quarantine\nbatch_failures: fail\nquarantine_uri: {tmp_path}/bad\n"
     )
     config = CheckConfig.from_yaml(path)
     assert config.max_lag == dt.timedelta(hours=2)
@@ -161,3 +162,27 @@ def test_they_raise_under_python_dash_o(tmp_path):
     done = subprocess.run([sys.executable, "-O", "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert "DataQualityError" in done.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("values", [[], [np.nan], [None]])
+def test_a_column_with_no_value_is_in_range(values):
+    frame = pd.DataFrame({"id": range(len(values)), "amount": values})
+    assert check_range(frame, "amount", 0, 5).status == "passed"
+    assert run_checks(frame, CheckConfig("orders", "id", [], min_rows=0)).status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: run_checks(None, CONFIG), "`df` is NoneType"),
+        (lambda: check_range([{"n": 1}], "n", 0), "`df` is list"),
+        (lambda: run_checks(FRAME, {"table": "orders"}), "`cfg` is dict"),
+        (lambda: run_checks(FRAME, dataclasses.replace(CONFIG, max_lag=26)), "Give a timedelta"),
+        (lambda: check_referential(FRAME, "n", lambda: None, "id"), "`reference_df` is NoneType"),
+        (lambda: check_range(FRAME, "n", np.nan, 5), "A bound is nan"),
+        (lambda: check_range(pd.DataFrame([[1]]), 0, 0, 5), "name 0 isn't text"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_named(call, words):
+    with pytest.raises(ContractError, match=words):
+        call()
