@@ -19,7 +19,17 @@ from python_gate.batch import ROW
 from python_gate.contract import Contract
 from python_gate.errors import ContractError
 from python_gate.inputs import delimited, kinds
-from python_gate.inputs.source import Arrived, Source, Unreadable, fold, is_pandas_index, limit_columns, slot, stack
+from python_gate.inputs.source import (
+    Arrived,
+    Source,
+    Unreadable,
+    counted_index,
+    fold,
+    is_pandas_index,
+    limit_columns,
+    slot,
+    stack,
+)
 
 _FEW_ROWS = 100_000
 _JSON_LINES = (".jsonl", ".ndjson")
@@ -144,6 +154,7 @@ def _parquet(path: Path, name: str, con: duckdb.DuckDBPyConnection) -> Source:
         types = con.sql(f"from {scan}").types
         schema = con.execute(f"select name, num_children from parquet_schema({file})").fetchall()
         rows = con.execute(f"select count(*) from {scan}").fetchall()[0][0]
+        notes = con.execute(f"select any_value(value) from parquet_kv_metadata({file}) where key = 'pandas'").fetchall()
         if rows < _FEW_ROWS:  # a damaged page shows only when it is read
             con.execute(f"select max(hash(columns(*))) from {scan}").fetchall()
     except (duckdb.InterruptException, duckdb.OutOfMemoryException):
@@ -157,6 +168,9 @@ def _parquet(path: Path, name: str, con: duckdb.DuckDBPyConnection) -> Source:
         inside += (children or 0) - bool(inside)
     columns: list[Arrived] = []
     values = [f"file_row_number + 1 as {ROW}"]
+    if counted := counted_index(notes[0][0], names, rows):
+        values.append(f"cast({counted[1].start} + file_row_number * {counted[1].step} as bigint) as {slot(0)}")
+        columns.append(Arrived(counted[0], kinds.BIGINT))
     for index, (label, found) in enumerate(zip(names, types, strict=True)):
         if not is_pandas_index(label):
             column = Arrived(label, kinds.named(str(found)))

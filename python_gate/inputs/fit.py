@@ -58,6 +58,8 @@ class Fit:
             narrow, _ = self._convert(self.value, again)
             # The engine inserts with a plain cast, which must give just what the rule gives.
             same = f"try_cast({self.value} as {reading.stored.sql}) = {narrow}"
+            if (reading.target.kind, reading.stored.kind) == ("float", "text"):
+                same = f"{narrow} is not null"  # a declared float keeps its point
             self.value = self._let(f"case when {same} then {self.value} end")
             self.odd = raw
         seen = [f"case when not ({filled}) then 0 when {self.value} is null then {MISFIT + FILLED} else {FILLED} end"]
@@ -85,6 +87,7 @@ class Fit:
             return self._let(direct), f"{raw} is not null"
         text = f"try(decode({raw}))" if source.kind == "blob" else f"cast({raw} as varchar)"
         text = f"cast(to_json({raw}) as varchar)" if source.kind == "nested" else text
+        text = _without_point(text) if source.kind == "float" and target.kind == "text" else text
         format_ = reading.format if source.kind == "integer" else None  # 20260213
         odd = self.odd
         value, _ = self._from_text(self._let(text), Reading(TEXT, target, format=format_, zone=reading.zone))
@@ -142,7 +145,8 @@ class Fit:
     def _from_cell(self, raw: str, reading: Reading) -> tuple[str, str]:
         target, json = reading.target, f"cast({raw} as varchar)"
         string = f"starts_with({json}, '\"')"
-        text = self._let(f"case when {string} then {raw} ->> '$' else nullif({json}, 'null') end")
+        other = _without_point(json) if target.kind == "text" else json
+        text = self._let(f"case when {string} then {raw} ->> '$' else nullif({other}, 'null') end")
         if target.kind == "json":
             value, filled = self._from_text(text, replace(reading, source=TEXT, cells=False))
             return self._let(f"case when {string} then {value} else {raw} end"), filled
@@ -321,6 +325,11 @@ def among(value: str, values: Sequence[object]) -> str:
 def _digits(number: str) -> str:
     """The significant digits of a number."""
     return f"trim(regexp_replace(cast({number} as varchar), '[eE].*|\\D', '', 'g'), '0')"
+
+
+def _without_point(number: str) -> str:
+    """7.0 as 7: one gap makes floats of a pandas column of ids, and as text they must still match their keys."""
+    return f"regexp_replace({number}, '\\.0$', '')"
 
 
 def _whole(json: str) -> str:

@@ -13,7 +13,7 @@ from duckdb import DuckDBPyConnection, Error, __version__
 from python_gate.batch import ROW
 from python_gate.inputs import kinds, objects
 from python_gate.inputs.kinds import Type
-from python_gate.inputs.source import Arrived, Source, Unreadable, is_pandas_index, limit_columns, slot
+from python_gate.inputs.source import Arrived, Source, Unreadable, counted_index, is_pandas_index, limit_columns, slot
 
 _CHUNK = 122_880  # DuckDB gives each thread one Arrow batch at a time
 _JSON = pa.json_(pa.large_string())
@@ -41,10 +41,18 @@ def from_pandas(frame: Any, con: DuckDBPyConnection) -> Source:
 
 
 def from_stream(data: Any, con: DuckDBPyConnection) -> Source:
-    table = data if isinstance(data, pa.Table) else pa.RecordBatchReader.from_stream(data).read_all()
+    try:
+        table = data if isinstance(data, pa.Table) else pa.RecordBatchReader.from_stream(data).read_all()
+    except pa.ArrowInvalid as error:
+        if "format string" not in str(error):
+            raise
+        raise Unreadable(f"A column has a type outside Arrow, such as polars' Int128 ({error}). Cast it.") from None
     limit_columns(table.num_columns, "The table")
     pairs = zip(table.column_names, table.columns, strict=True)
-    return from_arrays([(name, array, False) for name, array in pairs if not is_pandas_index(name)], len(table), con)
+    columns = [(name, array, False) for name, array in pairs if not is_pandas_index(name)]
+    if index := counted_index((table.schema.metadata or {}).get(b"pandas"), table.column_names, len(table)):
+        columns.insert(0, (index[0], pa.array(index[1], pa.int64()), False))
+    return from_arrays(columns, len(table), con)
 
 
 def from_arrays(columns: Sequence[tuple[str, Any, bool]], rows: int, con: DuckDBPyConnection) -> Source:

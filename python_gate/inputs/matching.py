@@ -103,6 +103,11 @@ def match(
             faults.append(
                 _missing(missing, part, [key for key in has if key not in declared], bool(has & set(declared)))
             )
+        # A merge keeps a stored value only if the whole batch lacks its column.
+        erased = [each.name for key, each in matches.items() if each.stored and key not in has and key not in needed]
+        if erased and source.parts and part.columns and contract.settings.load == "merge":
+            found = f"{part.name} lacks {_listed(erased)}, so a merge would erase stored values. Load it by itself."
+            faults.append(Fault("schema", "the same columns in each file", found, tuple(erased)))
     return list(matches.values()), faults
 
 

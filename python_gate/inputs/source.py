@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -71,6 +73,16 @@ def fold(name: str) -> str:
 def is_pandas_index(name: str) -> bool:
     """Whether this is the column in which Arrow and Parquet keep a frame's unnamed index."""
     return name.startswith("__index_level_") and name.endswith("__")
+
+
+def counted_index(metadata: bytes | None, names: Sequence[str], rows: int) -> tuple[str, range] | None:
+    """A frame's named index of evenly spaced numbers, which Arrow and Parquet keep only in pandas' metadata."""
+    with suppress(ValueError, TypeError, LookupError):
+        [index] = json.loads(metadata or b"")["index_columns"]
+        values = range(index["start"], index["stop"], index["step"])
+        if index["name"] is not None and len(values) == rows and fold(str(index["name"])) not in map(fold, names):
+            return str(index["name"]), values
+    return None
 
 
 def limit_columns(count: int, what: str) -> None:

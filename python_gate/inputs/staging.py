@@ -95,7 +95,9 @@ def _read(data: Any, contract: Contract, con: duckdb.DuckDBPyConnection, replay:
         return Files(paths, contract, con)
     from python_gate.inputs import records
 
-    rows = chain(first, items)
+    rows: Iterable[Any] = chain(first, items)
+    if not isinstance(data, list | tuple):  # a generator may fill one dict again for each row
+        rows = (dict(row) if isinstance(row, dict) else row for row in rows)
     return records.from_records(map(_as_written, rows) if replay else rows, con, decimals=not replay)
 
 

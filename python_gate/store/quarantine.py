@@ -15,6 +15,8 @@ from python_gate.landing import Landing
 from python_gate.store.history import History
 
 REPLAYED = "_dq_replayed"
+# SQL for the `_place` of a replayed row, by which its owner finds it in an export.
+FIRST_PLACE = f"(select _dq_first_place from {REPLAYED} as replayed(_dq_number) where _dq_number = {ROW})"
 
 
 @dataclass(frozen=True)
@@ -70,10 +72,10 @@ def knows(history: History, table: str, ids: Sequence[str]) -> bool:
 
 
 def stage_replay(history: History, replayed: Sequence[Rejected]) -> None:
-    """Make the table REPLAYED: each row's number in the replay, its id, and when it first arrived."""
+    """Make the table REPLAYED: each row's number in the replay, its id, and when and where it first arrived."""
     history.con.execute(
         f"""create or replace temp table {REPLAYED} as
-        select number as {ROW}, reject_id, rejected_at as _dq_arrived_at
+        select number as {ROW}, reject_id, rejected_at as _dq_arrived_at, place as _dq_first_place
         from unnest(from_json($1, '["VARCHAR"]')) with ordinality ids(reject_id, number)
         join {history.rejected} using (reject_id)""",
         [json.dumps([row.id for row in replayed])],

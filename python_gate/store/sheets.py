@@ -6,8 +6,9 @@ import csv
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,7 @@ _ABOUT = {
     "_malformed_line": "malformed_line",
 }
 _FORMULA = re.compile(r"'*(?![-+]?[\d.,]+\Z)[=+\-@\t\r]")  # a spreadsheet would run it; a plain number is safe
+_FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
 _XLSX_ROWS, _XLSX_CELL = 1_048_575, 32_767
 
 
@@ -123,14 +125,27 @@ def write(rows: Sequence[Rejected], path: Path) -> None:
         _WRITERS[suffix](draft, table)
 
 
-def fixed(row: Rejected, cells: dict[str, str | None], suffix: str) -> dict[str, Any]:
+def data_headings(written: Iterable[str], known: Iterable[str], suffix: str) -> tuple[dict[str, str], list[str]]:
+    """The file's headings that are `known` columns, each with its column, and those that the owner added."""
+    names = {_heading(name).lower(): name for name in known}
+    headings = {each: str(_uncell(each, suffix)).lower() for each in written}
+    added = [each for each, heading in headings.items() if heading not in names and heading not in _ABOUT]
+    return {each: names[heading] for each, heading in headings.items() if heading in names}, added
+
+
+def fixed(row: Rejected, cells: dict[str, str | Decimal | None], suffix: str) -> dict[str, Any]:
     """A row's values with the owner's edits. An untouched cell gives the stored value, whatever the file did to it."""
-    names = {_heading(name).lower(): name for name in row.values}
+    names = {name.lower(): name for name in row.values}
     values = dict(row.values)
-    for written, cell in cells.items():
-        heading = str(_uncell(written, suffix))
-        name = names.get(heading.lower(), heading)
-        edited = (cell or None) != (_cell(values.get(name), suffix) or None)
-        if heading.lower() not in _ABOUT and (edited or row.malformed_line):
-            values[name] = _uncell(cell, suffix) or None
-    return values if row.values or any(values.values()) else {}
+    for column, cell in cells.items():
+        name = names.get(column.lower(), column)
+        stored = values.get(name)
+        if row.malformed_line or (_text(cell) or None) != (_cell(stored, suffix) or None):
+            values[name] = cell if isinstance(cell, Decimal) else _edit(_uncell(cell, suffix), stored)
+    return values if row.values or any(value is not None for value in values.values()) else {}
+
+
+def _edit(text: str | None, stored: Any) -> str | Decimal | None:
+    """A number was exported with a dot, so its edit has one too: as text, 1.240 might be read as 1240."""
+    was_number = type(stored) in (int, float, Decimal)
+    return Decimal(text) if text and was_number and _FRACTION.fullmatch(text) else text or None

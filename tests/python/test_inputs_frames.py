@@ -168,3 +168,40 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, terminal):
     monkeypatch.setattr(records, "CHUNK", 1)
     read([{"a": 1}, {"a": 2}])
     assert ("Reading records" in stream.getvalue()) == terminal == bool(stream.getvalue())
+
+
+def test_a_generator_may_reuse_its_dict():
+    def rows():
+        row = {}
+        for row["n"] in range(3):
+            yield row
+
+    assert read(rows()).columns == {"n": ["0", "1", "2"]}
+
+
+def test_a_type_outside_arrow_is_refused():
+    assert "Cast it" in read(pl.DataFrame({"n": pl.Series([1], dtype=pl.Int128)})).fault("format")
+
+
+def test_whole_floats_are_text_without_a_point():
+    frame = pd.DataFrame({"id": [70, None, 2.05]})
+    for data in (frame, frame.to_dict("records"), [{"id": 70.0}, {}, {"id": "2.05"}]):
+        assert read(data, {"id": "varchar"}).columns == {"id": ["70", None, "2.05"]}
+    assert read(frame, {"id": "double"}, stored={"id": "VARCHAR"}).columns == {"id": ["70.0", None, "2.05"]}
+
+
+def test_a_named_range_index_is_a_column_in_arrow_and_parquet(tmp_path):
+    frame = pd.DataFrame({"v": ["a", "b"]}, index=pd.RangeIndex(10, 4, -3, name="id"))
+    frame.to_parquet(tmp_path / "a.parquet")
+    for data in (tmp_path / "a.parquet", pa.Table.from_pandas(frame)):
+        assert read(data).columns == {"id": ["10", "7"], "v": ["a", "b"]}
+    assert read(pa.Table.from_pandas(frame).slice(1)).columns == {"v": ["b"]}
+
+
+def test_a_merge_of_files_that_differ_erases_nothing(tmp_path):
+    (tmp_path / "a.csv").write_text("id,email\n1,a\n")
+    (tmp_path / "b.csv").write_text("id,state\n2,open\n")
+    paths, stored = [tmp_path / "a.csv", tmp_path / "b.csv"], {"id": "BIGINT", "email": "VARCHAR"}
+    found = read(paths, stored=stored, load="merge", key=("id",), extra_columns="ignore").fault("schema")
+    assert "b.csv lacks email" in found
+    assert not read(paths, stored=stored, extra_columns="ignore").batch.faults

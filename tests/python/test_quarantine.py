@@ -263,3 +263,58 @@ def test_a_failed_export_to_s3_is_finished_by_the_next_run(gate, port, monkeypat
         assert not s3.get_file_info(file.path).is_file
     finally:
         server.stop()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+def test_an_edited_number_is_not_read_in_another_batchs_spelling(gate, made, tmp_path, suffix):
+    (tmp_path / "in.csv").write_text("id;parent;amount\n1;1;1,5\n")
+    gate.load("s.items", tmp_path / "in.csv")
+    gate.load("s.items", [row(2, amount=1.239), row(3, amount=-2)])
+    gate.quarantine.export("s.items", path := tmp_path / f"fix.{suffix}")
+    edit(path, {(0, "amount"): "1.240", (1, "amount"): "2.5"})
+    assert gate.quarantine.replay("s.items", path).loaded == 2
+    assert query(made, "select amount::varchar from raw.items order by id") == [("1.50",), ("1.24",), ("2.50",)]
+
+
+def test_a_sheets_number_is_in_no_spelling(gate, made, tmp_path):
+    (tmp_path / "in.csv").write_text("id;parent;amount\n1;1;-1,5\n2;1;-2,5\n3;1;-3,5\n")
+    gate.load("s.items", tmp_path / "in.csv")
+    gate.quarantine.export("s.items", path := tmp_path / "fix.xlsx")
+    edit(path, {(0, "amount"): 1.5, (1, "amount"): 1.125, (2, "amount"): "3,5"})
+    assert "in.csv line 3: amount='1.125'" in str(gate.quarantine.replay("s.items", path))
+    assert query(made, "select amount::varchar from raw.items order by id") == [("1.50",), ("3.50",)]
+
+
+def test_an_owners_notes_stay_out_of_the_table(gate, made, tmp_path, caplog):
+    gate.load("s.items", [row(1, amount=-1)])
+    gate.quarantine.export("s.items", path := tmp_path / "fix.csv")
+    edit(path, {(0, "amount"): 1, (0, "checked by"): "payments", (0, "note"): "declared"})
+    assert gate.quarantine.replay("s.items", path).status == "passed"
+    assert query(made, "select * exclude (_batch_id, _loaded_at) from raw.items") == [(1, 1, 1, "declared")]
+    assert "left out: checked by" in caplog.text
+
+
+def test_malformed_lines_alone_get_cells_to_fill_in(gate, made, tmp_path):
+    (tmp_path / "in.jsonl").write_text('{"id": 1, "parent": 1, "amount": 1}\n{"id": 2,\n')
+    gate.load("s.items", tmp_path / "in.jsonl")
+    gate.quarantine.export("s.items", path := tmp_path / "fix.xlsx")
+    assert "1 row not sent: malformed" in str(gate.quarantine.replay("s.items", path))
+    edit(path, {(0, "id"): 2, (0, "amount"): 0})
+    assert gate.quarantine.replay("s.items", path).loaded == 1
+    assert query(made, "select id, amount from raw.items order by 1") == [(1, 1), (2, 0)]
+
+
+def test_an_export_frees_only_the_edited_rejects_of_a_function(gate, made, tmp_path):
+    gate.load("s.items", [row(1), row(2)], extra=[lambda frame: frame["id"] > 0])
+    gate.quarantine.export("s.items", path := tmp_path / "fix.csv")
+    edit(path, {(0, "id"): 0})
+    assert "1 row not sent: unchanged" in str(gate.quarantine.replay("s.items", path))
+    assert query(made, "select id from raw.items") == [(0,)]
+
+
+def test_an_export_saved_in_another_encoding_is_refused(gate, tmp_path):
+    gate.load("s.items", [row(1, 9, note="é")])
+    gate.quarantine.export("s.items", path := tmp_path / "fix.csv")
+    path.write_text(path.read_text("utf-8-sig"), "cp1252")
+    with pytest.raises(ContractError, match="Save it as CSV UTF-8"):
+        gate.quarantine.replay("s.items", path)
