@@ -30,7 +30,8 @@ class Earlier:
     clock: dt.datetime
     same_rows: bool
     intact: bool  # the table still has all that it landed
-    set_aside: str | None = None  # a query of the `raw_values` that it left in the quarantine
+    set_aside: str | None = None  # a query of the raw values or lines that it left in the quarantine, and that count
+    replays: str | None = None  # a query of the `_batch_id`s under which some of those have landed since
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Landing:
     columns: dict[str, str] = field(default_factory=dict)  # name and type of what is written
     rows: str = ""  # a relation with those columns
     leaving: str | None = None  # a predicate: the stored rows that go
+    updates_on: str | None = None  # instead, when a stored row `s` takes the values of a row `b`, and keeps its others
     rejected: str | None = None  # a query: number, place, raw_values, malformed_line, reject_reason, owner, status
 
     @property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import shlex
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -104,7 +105,9 @@ class Result:
         verdict = "FAILED" if failed else self.status.upper().replace("_", " ")
         lines = [f"{verdict} {self.table}: {passed} of {len(self.checks)} checks passed"]
         lines += [self._state()] if self.command != "test" else []
-        lines += map(str, notable)
+        skips = Counter(check.found for check in notable if check.status == "skipped")
+        lines += [str(check) for check in notable if check.status != "skipped" or skips[check.found] < 3]
+        lines += [f"  SKIPPED {count} checks: {reason}" for reason, count in skips.items() if count >= 3]
         owners = dict.fromkeys(check.owner for check in notable if check.owner and check.status != "skipped")
         lines += [f"Owner: {', '.join(owners)}"] if owners else []
         lines += [f"Next: {self.next_step}"] if self.next_step else []
@@ -118,6 +121,7 @@ class Result:
             return f"{arrived}; nothing was loaded, as the table has them from batch {self.batch_id}."
         would = "would be " if self.command == "check" else ""
         aside = f", {self.quarantined:,} {would}quarantined" if self.quarantined else ""
+        aside += f" ({self.superseded:,} superseded by a newer version, and closed)" if self.superseded else ""
         return f"{arrived}: {self.loaded:,} {would}loaded{aside}."
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import datetime as dt
+import io
 import json
 import logging
 import os
@@ -57,10 +58,10 @@ def command(
 
 def age(text: str) -> dt.timedelta:
     """An option's value such as 30d."""
-    found = re.fullmatch(r"(\d{1,4}) ?([mhdw]?)", text)
+    found = re.fullmatch(r"(\d{1,4}) ?([hdw])", text)
     if not found:
         raise argparse.ArgumentTypeError(f"{text!r} is not an age; write one such as 30d, 12h or 4w")
-    return dt.timedelta(minutes=int(found[1]) * {"m": 1, "h": 60, "d": 1440, "w": 10080}[found[2] or "d"])
+    return dt.timedelta(hours=int(found[1]) * {"h": 1, "d": 24, "w": 168}[found[2]])
 
 
 def open_gate(args: argparse.Namespace) -> Gate:
@@ -86,6 +87,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words[:1] == [name]:
             import_module(f"{__name__}.{module}").configure(subparser)
     args = parser.parse_args(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="dq: %(message)s", level=logging.WARNING)
     try:
         return int(args.run(args))

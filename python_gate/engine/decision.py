@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from python_gate.batch import Fault
 from python_gate.contract import Contract
 from python_gate.engine.learned import Band, learn
 from python_gate.landing import Call, Earlier
-from python_gate.result import BLOCKING, Check, plural
+from python_gate.result import BLOCKING, Check, Result, plural
 
 FRESHNESS = ("freshness", "source_freshness")
 _RETRY_WINDOW = dt.timedelta(hours=12)
@@ -31,6 +32,13 @@ def fault(contract: Contract, fault: Fault) -> Check:
     status, severity = ("fail", "error") if fault.blocks else ("warn", "warn")
     details = {"columns": list(fault.columns), "examples": fault.examples, "severity": severity}
     return own(contract, fault.test, status, fault.expected, fault.found, **details)
+
+
+def refused(contract: Contract, result: Result, cause: Fault) -> Result:
+    """The verdict on a batch that passed its checks, but could not be written."""
+    others = [check for check in result.checks if check.id != cause.test or check.status != "pass"]
+    checks = [fault(contract, cause), *others]
+    return replace(result, status="blocked", loaded=0, quarantined=0, superseded=0, checks=checks)
 
 
 def volume(contract: Contract, arrived: int, landing: int, replaced: int | None) -> Check:

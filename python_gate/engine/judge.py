@@ -262,4 +262,12 @@ class _Trial:
         counts = (0, 0) if status in ("blocked", "already_loaded") else (landing.size, aside)
         result = _result(contract, call, status, (arrived, *counts), checks, scene.batch_id)
         result = replace(result, superseded=scene.superseded_count) if counts[1] else result
-        return Landing(result, band, scene.written(), scene.stamped(landing.relation), scene.leaving(rejected), rejects)
+        return Landing(
+            result,
+            band,
+            scene.written(),
+            scene.stamped(landing.relation),
+            scene.leaving(rejected),
+            scene.updates_on(),
+            rejects,
+        )

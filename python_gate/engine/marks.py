@@ -96,9 +96,23 @@ class Marks:
             self._kept[query] = hits, count = self._kept.get(query) or self.db.keep(query)
         except SqlError as error:
             probe.fail(self.db, error, query)
+            probe.unplannable = probe.unplannable or self._raises_on_nulls(probe, query)
             return False
         probe.hits += [hits] * bool(count)
         return bool(count)
+
+    def _raises_on_nulls(self, probe: Probe, query: str) -> bool:
+        """Some faults of a test, such as a bad pattern, show only when it runs, and then on any row."""
+        if probe.rule.key or probe.rule.parents or probe.needs_own_query:  # these read other rows too
+            return False
+        rows = self.subject.relation
+        try:
+            nulls, _ = self.db.keep(f"select r.* from (select 1) left join (select * from {rows} limit 0) r on true")
+            self.db.rows(query.replace(rows, nulls))
+        except SqlError as error:
+            probe.raised = str(error)
+            return True
+        return False
 
     def scan(self) -> None:
         """Mark the rows, then count and judge each rule. If the scan raises, each runs alone, to find which did."""

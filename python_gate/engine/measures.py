@@ -20,7 +20,7 @@ def measure(db: Session, probe: Probe, subject: Subject, clock: dt.datetime, bef
             probe.failing_rows, spared, probe.spared = 0, probe.spared, None
             query = f"select * from ({query}) except all select * from ({probe.measure(before, subject.alias, clock)})"
             failing, probe.spared = probe.judge(db, query), spared
-        if failing and not set(probe.mentions) & set(subject.sensitive):
+        if failing and not probe.touches(subject.sensitive):
             probe.sample = tuple(db.records(f"select * from ({query}) order by all limit {SAMPLE}"))
             probe.examples = tuple(map(shown, probe.sample[:EXAMPLES]))
     except SqlError as error:

@@ -46,6 +46,11 @@ class Probe:
         test = self.test
         return (test.fail_calc, test.warn_if, test.error_if, test.limit) == ("count(*)", "!= 0", "!= 0", None)
 
+    def touches(self, columns: Collection[str]) -> bool:
+        """Whether its SQL names any of these, of this table or of another."""
+        named = {*self.mentions, *self.rule.words(self.test.where), *sql.words(self.rule.parent or "")}
+        return not named.isdisjoint(columns)
+
     def scope(self, relation: str, alias: str) -> str:
         """The rows that the test judges, for a `from`."""
         conditions = [self.test.where, self.spared]
@@ -95,7 +100,7 @@ class Probe:
         found, examples = self.found, self.examples
         if self.raised:
             found = "the test could not run" if self.unplannable else "the test raised an error on this data"
-            examples = (self.raised,) if self.unplannable or not set(self.mentions) & set(sensitive) else ()
+            examples = (self.raised,) if self.unplannable or not self.touches(sensitive) else ()
         elif not found and (self.failures or self.failing_rows):
             counted = f" ({plural(self.failures, 'failure')} as dbt counts)" * (self.failures != self.failing_rows)
             found = f"found {plural(self.failing_rows, 'bad row')}{counted}"

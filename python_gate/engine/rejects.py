@@ -27,9 +27,10 @@ def query(scene: Scene, marks: Marks, rejecting: Sequence[Probe]) -> str | None:
         owners = " ".join(f"when {flag} then {sql.literal(probe.test.owner)}" for flag, probe in pairs)
         reason, first_owner = f"concat_ws('; ', {reasons})", f"case {owners} end"
         parts.append((raw, "null", reason, first_owner, "'open'", marks.flagged(rejecting)))
-    # When a batch lands again, its malformed lines are in the quarantine already.
-    if scene.batch.malformed and not scene.repeat:
-        parts.append(("null", MALFORMED, "'format'", owner, "'open'", f"{scene.arrived} where {MALFORMED} is not null"))
+    if scene.batch.malformed:
+        known = scene.repeat.set_aside if scene.repeat else None  # when a batch lands again
+        lines = sql.all_of([f"{MALFORMED} is not null", known and f"{MALFORMED} not in ({known})"])
+        parts.append(("null", MALFORMED, "'format'", owner, "'open'", f"{scene.arrived} where {lines}"))
     if scene.superseded:
         parts.append((raw, "null", "'superseded'", owner, "'superseded'", only(scene.arrived, scene.superseded)))
     names = ("raw_values", "malformed_line", "reject_reason", "owner", "status")

@@ -10,8 +10,6 @@ from python_gate.contract import Contract
 from python_gate.engine.session import Session
 from python_gate.landing import REPLAY_PREFIX, Call, Standing
 
-_WORD = r'[^\s,;|:"{}\[\]]+'  # between the separators of a CSV or JSON line
-
 
 def without(relation: str, numbers: str | None) -> str:
     return f"(select * from {relation} where {ROW} not in (select {ROW} from {numbers}))" if numbers else relation
@@ -49,6 +47,8 @@ class Scene:
         self.own_rows = None
         if self.repeat and self.mode == "append" and BATCH_ID in self.stored_types:
             self.own_rows = f"{BATCH_ID} is not distinct from {sql.literal(self.batch_id)}"
+            if self.repeat.intact and self.repeat.replays:  # only to judge it: nothing is written
+                self.own_rows = f"({self.own_rows} or coalesce({BATCH_ID} in ({self.repeat.replays}), false))"
 
         self.arrived = self._padded()
         well_formed = f"(select * from {self.arrived} where {MALFORMED} is null)" if batch.malformed else self.arrived
@@ -135,20 +135,14 @@ class Scene:
         kept = [
             self.has_key_of(only(self.arrived, numbers)) for numbers in (rejected, self.held) if numbers and self.key
         ]
-        kept += self._named_by_unreadable_rows()
+        if self._has_unreadable_keys():  # any stored row that the batch seems to lack may be that row
+            return landing
         return f"({landing} or not {sql.any_of(kept)})" if kept else "true"
 
-    def _named_by_unreadable_rows(self) -> list[str]:
-        """A row whose key can't be read may still be a stored row's new version: any whose key is in its text."""
-        if not self.key or self.key[0].lower() not in self.stored_types:
-            return []
-        first = self.fields[self.key[0].lower()]
-        texts = [MALFORMED] * bool(self.batch.malformed)
-        raw, key = (f"cast({sql.name(column)} as {self.db.text})" for column in (first.raw, first.name))
-        texts += [f"case when {sql.name(first.misfit)} then {raw} end"] if first.misfit else []
-        words = (f"{self.db.unnest}(regexp_extract_all({text}, {sql.literal(_WORD)}, 0))" for text in texts)
-        word = f"regexp_extract({key}, {sql.literal(_WORD)}, 0)"
-        return [f"coalesce({word} in (select {each} from {self.arrived}), false)" for each in words]
+    def _has_unreadable_keys(self) -> bool:
+        misfits = [sql.name(misfit) for column in self.key if (misfit := self.fields[column.lower()].misfit)]
+        query = f"select 1 from {self.arrived} where {sql.any_of(misfits)} limit 1"
+        return bool(self.key and (self.batch.malformed or (misfits and self.db.rows(query))))
 
     def stored(self, leaving: str | None) -> str | None:
         """The table without the rows that leave, in the batch's columns and types. None if nothing can be left."""
@@ -186,10 +180,14 @@ class Scene:
         """The columns to write. One whose type nothing has shown yet waits for a batch that does."""
         declared = {column.name.lower() for column in self.contract.columns if column.data_type}
         arrived = {lower for lower, field in self.fields.items() if field.lands and self.batch.rows}
-        kept = self.stored_types if self.mode == "merge" else ()
-        chosen = {*arrived, *kept, *(declared - self.stored_types.keys())} - {BATCH_ID, LOADED_AT}
+        chosen = {*arrived, *(declared - self.stored_types.keys())} - {BATCH_ID, LOADED_AT}
         ordered = [column for lower, column in self.columns.items() if lower in chosen]
         return dict(ordered) | self.stamp_types
+
+    def updates_on(self) -> str | None:
+        """Under a merge that lacks some of the table's columns: when the stored row `s` is the batch's row `b`."""
+        lacking = self.stored_types.keys() - self.fields.keys() - self.stamps.keys()
+        return self._same_key() if self.mode == "merge" and lacking else None
 
     def stamped(self, rows: str) -> str:
         added = "".join(f", {value} as {name}" for name, value in self.stamps.items() if name not in self.columns)

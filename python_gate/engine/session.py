@@ -45,7 +45,7 @@ def repeated(hashes: Any) -> Any:
 
 
 class Session:
-    text, time, unnest = "varchar", "timestamptz", "unnest"
+    text, time = "varchar", "timestamptz"
     is_local = True  # fetching a row for each row of the batch is cheap
 
     def __init__(self, con: duckdb.DuckDBPyConnection) -> None:

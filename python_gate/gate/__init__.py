@@ -143,7 +143,8 @@ class Gate:
     def _warehouse(self, project: Project) -> Warehouse:
         if project.target.adapter != "duckdb":
             raise ContractError(
-                f"The target {project.target.name} is {project.target.adapter}, and this needs DuckDB. Name another."
+                f"The target {project.target.name} is {project.target.adapter}, and this needs DuckDB. "
+                "Name another with --target, or `target=`."
             )
         self._kept = found = warehouse(project.target)  # kept, so that the next call needn't start DuckDB again
         return found

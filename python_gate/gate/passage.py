@@ -17,7 +17,7 @@ import duckdb
 
 from python_gate.batch import BATCH_ID, LOADED_AT, Batch, Fault
 from python_gate.contract import Contract, Project
-from python_gate.engine import learned
+from python_gate.engine import decision, learned
 from python_gate.engine.extra import Extra
 from python_gate.engine.judge import judge
 from python_gate.engine.session import Session, SqlError
@@ -138,13 +138,7 @@ class Passage:
                 return landing.result
             except _Refused as refused:
                 history = History(history.con, self.project.target.database)
-                landing = judge(
-                    Session(history.con),
-                    self.contract,
-                    Batch(None, batch.rows, faults=(refused.fault,)),
-                    standing,
-                    self.call,
-                )
+                landing = replace(landing, result=decision.refused(self.contract, landing.result, refused.fault))
         try:
             self.commit(history, batch, standing, landing)
         except duckdb.Error as error:  # the verdict matters more than its record
@@ -176,7 +170,11 @@ class Passage:
             duckdb.BinderException,
         ) as error:
             said = () if self.contract.sensitive else (str(error).splitlines()[0],)
-            found = "the table refused them; add its constraint to the contract as a test, to learn which rows break it"
+            broken = isinstance(error, duckdb.ConstraintException)
+            advice = (
+                "add its constraint to the contract as a test" if broken else "it must be a table with these columns"
+            )
+            found = f"the table refused them; {advice}"
             raise _Refused(Fault("schema", "rows that the stored table takes", found, examples=said)) from None
         self.set_aside(history, landing)
         if changed := batch.changed():

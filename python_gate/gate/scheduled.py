@@ -63,8 +63,18 @@ def _by_engine(con: Connection, contract: Contract, tests: Sequence[Test], call:
     """A test that raises here goes to dbt as well, whose profile may load what it needs: an extension, a plugin."""
     faulty = {test.unique_id: outcome(test, "error", found=test.fault) for test in tests if test.fault}
     stored = columns(con, contract.relation) if contract.relation else {}
+    if not stored and contract.kind != "source" and _is_unbuilt(con, contract):
+        found = f"{contract.name} isn't built yet; run `dbt build --select +{contract.name}`"
+        return {test.unique_id: outcome(test, "error", found=found) for test in tests}
     judged = run_tests(Session(con), contract, tests, list(stored), call.clock) if stored else {}
     return {unique_id: check for unique_id, check in judged.items() if check.status != "error"} | faulty
+
+
+def _is_unbuilt(con: Connection, contract: Contract) -> bool:
+    named = "lower(table_schema) = lower($2) and lower(table_name) = lower($3)"
+    query = f"select $1 = current_database() and not exists (from information_schema.tables where {named})"
+    place = [contract.database, contract.schema, contract.identifier]
+    return bool(contract.relation) and con.execute(query, place).fetchall() == [(True,)]
 
 
 def _result(contract: Contract, checks: list[Check], call: Call) -> Result:

@@ -250,6 +250,6 @@ class Reader:
             return (replace(test, skip="the source has no `loaded_at_field` to judge freshness by"),)
         newest = f"select max({field}) from {MODEL}" + (f" where {condition}\n" if condition else "")
         newest = re.sub(r"\{\{\s*this\s*\}\}", MODEL, node.loaded_at_query) + "\n" if node.loaded_at_query else newest
-        words = " and ".join(f"{level} {value:g} hours" for level, value in hours.items())
+        words = " and ".join(f"{level} {value:g} h" for level, value in hours.items())
         arguments = {"newest": newest, "seconds": min(hours.values()) * 3600, "words": f"fresh data: {words}"}
         return (replace(test, rule=macros.rule("dbt_source_freshness", arguments, self.adapter)),)

@@ -42,7 +42,7 @@ def _worded() -> Iterator[None]:
 
 
 class SparkSession(Session):
-    text, time, unnest, is_local = "string", "timestamp", "explode", False
+    text, time, is_local = "string", "timestamp", False
 
     def __init__(self, spark: Any) -> None:
         self.spark, self._views = spark, list[str]()

@@ -17,10 +17,18 @@ def write_rows(con: Connection, contract: Contract, stored: dict[str, str], land
     else:
         statements = [f"create schema if not exists {sql.name(contract.database, contract.schema)}"]
         statements += [f"create table {contract.relation} ({', '.join(new)})"]
-    if landing.leaving:
-        statements += [f"delete from {contract.relation} where {landing.leaving}"]
     names = sql.names(landing.columns)
-    statements += [f"insert into {contract.relation} ({names}) select {names} from {landing.rows}"]
+    if landing.updates_on:
+        key = {name.lower() for name in contract.settings.key}
+        changes = ", ".join(f"{sql.name(n)} = b.{sql.name(n)}" for n in landing.columns if n.lower() not in key)
+        values = ", ".join(sql.name("b", name) for name in landing.columns)
+        statements.append(f"""
+            merge into {contract.relation} s using {landing.rows} b on {landing.updates_on}
+            when matched then update set {changes} when not matched then insert ({names}) values ({values})
+        """)
+    else:
+        statements += [f"delete from {contract.relation} where {landing.leaving}"] * bool(landing.leaving)
+        statements += [f"insert into {contract.relation} ({names}) select {names} from {landing.rows}"]
     for statement in statements:
         con.execute(statement)
 

@@ -6,6 +6,7 @@ import datetime as dt
 import hashlib
 import json
 from collections.abc import Callable
+from dataclasses import replace
 
 from python_gate import sql
 from python_gate.batch import BATCH_ID, MALFORMED, Batch
@@ -72,7 +73,7 @@ def earlier(
     """The load that this batch repeats, or whose `batch_id` it takes. `mine` gives its fingerprint, if need be."""
     if not history.exists or not batch.rows or batch.relation is None or call.command == "replay":
         return None
-    con, table = history.con, f"table_name = {sql.literal(contract.name)}"
+    con = history.con
     loads = f"select * from {_loads(history, contract.name)}"
     loads += "" if contract.settings.load == "append" else " order by recorded_at desc limit 1"
     alike = f"batch_id = {sql.literal(call.batch_id)}" if call.batch_id else f"arrived = {batch.rows}"
@@ -89,11 +90,21 @@ def earlier(
         by_value -= 1
         if same or call.batch_id:
             left = con.execute(f"select count(*) from {own}").fetchall()[0][0] if BATCH_ID in stored else 0
-            set_aside = (
-                f"select raw_values from {history.rejected} where {table} and batch_id = {sql.literal(batch_id)}"
-            )
-            return Earlier(batch_id, time(at), same, left >= loaded, set_aside if quarantined else None)
+            found = Earlier(batch_id, time(at), same, left >= loaded)
+            return _with_rejects(found, history, contract, BATCH_ID in stored) if quarantined else found
     return None
+
+
+def _with_rejects(found: Earlier, history: History, contract: Contract, has_rows: bool) -> Earlier:
+    """A row that was replayed, and has been deleted since, is no longer accounted for: it has to arrive again."""
+    of_table = f"{history.rejected} where table_name = {sql.literal(contract.name)}"
+    rejects, replayed = f"{of_table} and batch_id = {sql.literal(found.batch_id)}", "status = 'replayed'"
+    left = f"(select count(*) from {contract.relation} where {BATCH_ID} = closed_by)" if has_rows else "0"
+    landed = f"select closed_by, count(*) as n from {of_table} and {replayed} group by 1"
+    whole = f"select closed_by from ({landed}) where n <= {left}"
+    counting = f"{rejects} and (not {replayed} or closed_by in ({whole}))"
+    set_aside = f"select coalesce(raw_values, malformed_line) from {counting}"
+    return replace(found, set_aside=set_aside, replays=f"select closed_by from {rejects} and {replayed}")
 
 
 def _holds(con: Connection, batch: Batch, landed: str, stored: dict[str, str]) -> bool:

@@ -10,7 +10,7 @@ import duckdb
 from python_gate import sql
 from python_gate.contract import Contract
 from python_gate.landing import Landing
-from python_gate.store.warehouse import Connection
+from python_gate.store.warehouse import Connection, columns
 
 REAL = "_dq_warehouse"  # the name under which dbt has to attach the warehouse
 
@@ -24,7 +24,8 @@ def write(con: Connection, contract: Contract, landing: Landing, copy: Path) -> 
         for schema in {contract.schema, *(schema for schema, _ in others)}:
             for catalog in ("_dq_copy", REAL):
                 con.execute(f"create schema if not exists {sql.name(catalog, schema)}")
-        rows = f"select {sql.names(landing.columns)} from {landing.rows}"
+        names = sql.names(name for name in columns(con, landing.rows) if not name.startswith("_dq_"))
+        rows = f"select {names} from {landing.rows}"
         con.execute(f"create table _dq_copy.{sql.name(contract.schema, contract.identifier)} as {rows}")
         for parts in others:
             # A view is bound when it is made, so an empty twin stands under the real one's name until dbt attaches it.

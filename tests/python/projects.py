@@ -44,11 +44,12 @@ def make_project(folder, tables=(), files=None, package=True, **settings):
     folder = Path(folder)
     output = {"type": "duckdb", "path": str(folder / "warehouse.duckdb"), "threads": 2, "keep_open": False}
     output["retries"] = {"connect_attempts": 7, "retryable_exceptions": ["IOException", "ResourceInUseException"]}
+    source = {"name": "s", "schema": "raw", "tables": [*tables]}
     flags = {"send_anonymous_usage_stats": False}
     write(folder, {
         "dbt_project.yml": {"name": "customer", "profile": "customer", "flags": flags, **settings},
         "profiles.yml": {"customer": {"target": "dev", "outputs": {"dev": output}}},
-        **({"models/sources.yml": {"sources": [{"name": "s", "schema": "raw", "tables": [*tables]}]}} if tables else {}),
+        **({"models/sources.yml": {"sources": [source]}} if tables else {}),
         **({"packages.yml": {"packages": [{"local": str(ROOT)}]}} if package else {}),
         **(files or {}),
     })  # fmt: skip

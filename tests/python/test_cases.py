@@ -4,7 +4,8 @@ A case is a source table `s.<name>`: `dq` (its meta.dq), `config`, `columns`, `d
 `other.parents` (ids 1 to 3) and `other.absent` (never made) can be referred to.
 A step runs `before` (SQL; `{t}` is the table), then checks and loads `csv` or `python`, with `as_of` and `batch_id`.
 It may state `expect` (fields of the result), `failing_rows`, `failures` and `statuses` (by test), `says` and `hides`
-(words), `raises`, `opens` (rows that the quarantine gains), `reasons` (all open ones), and a `query` with what it `gives`.
+(words), `raises`, `opens` (rows that the quarantine gains), `reasons` (all open ones), and a `query` with
+what it `gives`.
 """
 
 import datetime as dt

@@ -9,7 +9,7 @@ import sys
 
 import pandas as pd
 import pytest
-from projects import make_project, query, table, write
+from projects import make_project, query, run, table, write
 
 from python_gate import ContractError, DataQualityError, Gate, WarehouseError
 from python_gate.cli import main
@@ -53,7 +53,7 @@ def made(tmp_path_factory):
         "models/models.yml": MODELS,
         "models/renamed.sql": "select id, card as number from {{ source('s', 'strict') }}",
         "tests/no_sevens.sql": "select * from {{ source('s', 'items') }} where id = 7",
-        "macros/own.sql": "{% test is_small(model, column_name) %} from {{ model }} where {{ column_name }} > 1 {% endtest %}",
+        "macros/own.sql": "{% test is_small(model, column_name) %} from {{ model }} where id > 1 {% endtest %}",
         "profiles.yml": {
             "customer": {"target": "dev", "outputs": {"dev": {"type": "duckdb", "path": "warehouse.duckdb"}}}
         },
@@ -131,7 +131,17 @@ def test_a_warm_check_of_a_file_imports_only_duckdb(project):
     )
     imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
     assert "duckdb" in imported
-    assert not {"dbt", "dbt_common", "jinja2", "pandas", "numpy", "pyarrow", "yaml", "pyspark", "python_gate.spark"} & set(imported)
+    assert not {
+        "dbt",
+        "dbt_common",
+        "jinja2",
+        "pandas",
+        "numpy",
+        "pyarrow",
+        "yaml",
+        "pyspark",
+        "python_gate.spark",
+    } & set(imported)
 
 
 def test_each_fault_has_its_exit_code_and_next_step(project, capsys, monkeypatch, tmp_path):
@@ -227,10 +237,17 @@ def test_dq_test_runs_the_rest_in_dbt_and_records_each_once(project, capsys):
     """)  # fmt: skip
     code, out, _ = dq(capsys, "test", "--json")
     verdicts = {(c["table"], c["test"]): (c["status"], c["failures"]) for c in json.loads(out)["checks"]}
-    assert (code, verdicts) == (1, {
-        ("s.items", "singular"): ("fail", 1), ("s.items", "not_null"): ("pass", 0), ("s.items", "accepted_values"): ("fail", 1),
-        ("renamed", "unique"): ("fail", 1), ("renamed", "not_null"): ("pass", 0), ("renamed", "is_small"): ("fail", 2),
-    })  # fmt: skip
+    assert (code, verdicts) == (
+        1,
+        {
+            ("s.items", "singular"): ("fail", 1),
+            ("s.items", "not_null"): ("pass", 0),
+            ("s.items", "accepted_values"): ("fail", 1),
+            ("renamed", "unique"): ("fail", 1),
+            ("renamed", "not_null"): ("pass", 0),
+            ("renamed", "is_small"): ("fail", 2),
+        },
+    )
     assert query(project, "select count(*), any_value(layer) from dq.check_results") == [(6, "warehouse")]
     assert "ZQ-1" not in out + str(query(project, "select * from dq.check_results"))
     assert dq(capsys, "test", "--select", "tag:quick")[:2] == (
@@ -238,6 +255,18 @@ def test_dq_test_runs_the_rest_in_dbt_and_records_each_once(project, capsys):
         "1 test on 1 table: 1 pass, 0 warn, 0 fail, 0 error\n",
     )
     assert dq(capsys, "test", "--select", "tag:none")[0] == 2
+
+
+def test_dq_test_says_that_a_model_is_not_built(project, capsys):
+    query(project, "select 1")
+    code, out, _ = dq(capsys, "test", "--select", "tag:quick")
+    assert code == 1 and "renamed isn't built yet" in out
+
+
+def test_a_terminal_that_lacks_a_character_gets_its_escape(project, tmp_path):
+    (tmp_path / "a.csv").write_text("id\né\n", "utf-8")
+    done = run(project, "dq", "check", "s.items", tmp_path / "a.csv", env={"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, done.stderr) == (1, "") and r"\xe9" in done.stdout
 
 
 def test_an_edit_or_a_variable_takes_effect_on_the_next_call(project, monkeypatch):

@@ -104,6 +104,20 @@ def test_an_orphan_is_released_once_its_parent_has_arrived(gate, made, capsys):
     assert query(made, "select status from dq.rejected_rows order by place") == [("replayed",), ("open",)]
 
 
+def test_a_batch_whose_rows_were_replayed_can_be_retried_and_loaded_again(gate, made):
+    rows = [row(1), row(2, 2), row(3, 9)]
+    gate.load("s.items", rows)
+    query(made, "insert into raw.parents values (2)")
+    gate.quarantine.replay("s.items")
+    retry = gate.load("s.items", rows)
+    assert (retry.status, [c.test for c in retry.checks if c.status != "pass"]) == ("already_loaded", ["relationships"])
+    for deleted in ("id = 1", "true"):
+        query(made, f"delete from raw.items where {deleted}")
+        gate.load("s.items", rows)
+        assert query(made, "select id from raw.items order by 1") == [(1,), (2,)]
+        assert list(gate.quarantined("s.items")["id"]) == [3]
+
+
 def test_a_replay_reads_values_as_their_batch_was_read(gate, made):
     (made / "comma.csv").write_text("id;parent;amount\n1;1;1.234,50\n2;2;1.500\n")
     gate.load("s.items", made / "comma.csv")

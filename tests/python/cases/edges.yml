@@ -39,7 +39,8 @@ a_malformed_line_erases_nothing:
     - {csv: "id,state\n1,open\n2,open\n3,open\n4,open\n"}
     - csv: "id,state\n1,done\n2,do,ne\n3,done\n"
       query: &states select id, state from {t} order by 1
-      gives: [[1, done], [2, open], [3, done]]
+      gives: [[1, done], [2, open], [3, done], [4, open]]
+    - {csv: "id,state\n1,new\n2x,new\n3,new\n4,new\n", query: *states, gives: [[1, new], [2, open], [3, new], [4, new]]}
 
 old_faults_block_nothing:
   columns:
@@ -90,7 +91,7 @@ superseded_rows_never_block:
   columns: {id: integer, version: integer, state: {data_type: varchar, data_tests: [not_null]}}
   data_tests: [{dq.aggregate: {arguments: {expression: max(version), min_value: 1}}}]
   steps:
-    - {csv: "id,version,state\n1,1,\n1,3,new\n", expect: {status: quarantined, loaded: 1}, opens: 0}
+    - {csv: "id,version,state\n1,1,\n1,3,new\n", expect: {status: quarantined, loaded: 1}, opens: 0, says: [1 superseded]}
     - {csv: "id,version,state\n1,2,old\n", expect: {status: quarantined, loaded: 0}, opens: 0}
     - {csv: "id,version,state\n1,3,tie\n", query: *states, gives: [[1, tie]]}
     - {csv: "id,version,state\n2,,none\n", expect: {status: blocked}, statuses: {key: fail}}
@@ -235,3 +236,33 @@ an_own_test_reads_another_table:
   columns: {n: {data_type: integer, data_tests: [is_known, {accepted_values: {arguments: {values: [1, 4]}}}]}}
   steps:
     - {csv: "n\n1\n4\n9\n", expect: {status: blocked}, failures: {is_known: 1}}
+
+a_merge_leaves_defaults_and_generated_columns_to_the_table:
+  dq: {load: merge, key: [id]}
+  columns: {id: integer, n: integer}
+  steps:
+    - before: >
+        create table {t} (id int primary key, n int, kind varchar not null default 'new', twice int as (n * 2));
+        insert into {t} values (1, 1, 'old')
+      csv: "id,n\n1,5\n2,6\n"
+      query: select id, kind, twice from {t} order by 1
+      gives: [[1, old, 10], [2, new, 12]]
+
+staff:
+  columns: {email: &secret {data_type: varchar, config: {meta: {dq: {sensitive: true}}}}, salary: {<<: *secret, data_type: integer}}
+  steps:
+    - {csv: "email,salary\nZQ@example.com,many\n", expect: {status: blocked}, hides: [ZQ@, many]}
+
+another_tables_sensitive_values_stay_out:
+  columns: {id: {data_type: integer, data_tests: [{relationships: {arguments: {to: "source('s', 'staff')", field: email}}}]}}
+  data_tests: [{dq.reconciles: {arguments: {expression: max(id), to: "source('s', 'staff')", to_expression: max(salary)}}}]
+  steps:
+    - before: create table raw.staff as select 'ZQ@example.com' as email, 777002 as salary
+      csv: "id\n1\n"
+      statuses: {relationships: error, reconciles: fail}
+      hides: [ZQ@, "777002"]
+
+many_skips_read_as_one:
+  columns: {a: {data_tests: [not_null, unique]}, b: {data_tests: [not_null]}}
+  steps:
+    - {csv: "", says: ["SKIPPED 3 checks"]}
