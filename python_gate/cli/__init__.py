@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import datetime as dt
+import gc
 import io
 import json
 import logging
@@ -102,3 +103,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except KeyboardInterrupt:
         return 130
+
+
+def program() -> int:
+    """`main` as a process of its own, whose start and end would otherwise be spent looking for garbage."""
+    gc.set_threshold(200_000)
+    code = main()
+    gc.freeze()
+    return code

@@ -126,8 +126,8 @@ class Marks:
             marked = self._mark()
         columns = []
         for probe in marked:
-            rows = f"count(*) filter (where {self.flag(probe)})"
-            distinct = f"count(distinct {self.db.together(probe.rule.per)}) filter (where {self.flag(probe)})"
+            rows = f"count(case when {self.flag(probe)} then 1 end)"
+            distinct = f"count(distinct case when {self.flag(probe)} then {self.db.together(probe.rule.per)} end)"
             columns += [rows, distinct if probe.rule.per else rows, self.db.first_rows(self.flag(probe), SAMPLE)]
         if marked:
             counts = iter(self.db.rows(f"select {', '.join(columns)} from {self._bad} {self.subject.alias}")[0])

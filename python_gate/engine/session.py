@@ -100,7 +100,7 @@ class Session:
 
     def first_rows(self, flag: str, count: int) -> str:
         """An aggregate: the lowest row numbers that have a flag, as a list."""
-        return f"min({ROW}, {count}) filter (where {flag})"
+        return f"min(case when {flag} then {ROW} end, {count})"
 
     def json(self, values: dict[str, str]) -> str:
         return f"json_object({', '.join(f'{sql.literal(name)}, {value}' for name, value in values.items())})::varchar"
@@ -110,6 +110,8 @@ class Session:
 
         Sorting the keys' hashes is several times quicker than grouping the keys. Callers confirm by value.
         """
+        if size < SORT_FROM:
+            return "true"
         hashed = f"hash({', '.join(key)})"
         query = f"select {hashed} as _dq_hash from {relation}"
         if (known := query.replace('"', "").lower()) not in self._suspects:

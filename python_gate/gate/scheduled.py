@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 
+from python_gate import sql
 from python_gate.contract import Contract, Project, Test
 from python_gate.engine import decision
 from python_gate.engine.probe import by_dbt, outcome
@@ -20,6 +22,7 @@ from python_gate.store.history import History
 from python_gate.store.warehouse import Connection, Warehouse, columns, transaction
 
 log = logging.getLogger("dq")
+_TABLES_AT_ONCE = 3
 
 
 def run(
@@ -33,8 +36,10 @@ def run(
     with warehouse.session() as con:
         with warehouse.attached(con):
             History(con, project.target.database)  # refuses a newer format before any work is done
-            for contract, tests in plan:
-                checks |= _by_engine(con, contract, tests, call)
+            # DuckDB plans a query on one core, and on small tables planning is most of the work.
+            with ThreadPoolExecutor(_TABLES_AT_ONCE) as pool:
+                for judged in pool.map(lambda job: _by_engine(con, project, *job, call), plan):
+                    checks |= judged
         if rest := [test for _, tests in plan for test in tests if test.unique_id not in checks]:
             from python_gate.project.commands import verdicts
 
@@ -59,14 +64,18 @@ def _selected(contract: Contract, chosen: frozenset[str] | None) -> list[Test]:
     return [test for test in contract.tests if test.unique_id and (chosen is None or test.unique_id in chosen)]
 
 
-def _by_engine(con: Connection, contract: Contract, tests: Sequence[Test], call: Call) -> dict[str, Check]:
+def _by_engine(
+    shared: Connection, project: Project, contract: Contract, tests: Sequence[Test], call: Call
+) -> dict[str, Check]:
     """A test that raises here goes to dbt as well, whose profile may load what it needs: an extension, a plugin."""
     faulty = {test.unique_id: outcome(test, "error", found=test.fault) for test in tests if test.fault}
-    stored = columns(con, contract.relation) if contract.relation else {}
-    if not stored and contract.kind != "source" and _is_unbuilt(con, contract):
-        found = f"{contract.name} isn't built yet; run `dbt build --select +{contract.name}`"
-        return {test.unique_id: outcome(test, "error", found=found) for test in tests}
-    judged = run_tests(Session(con), contract, tests, list(stored), call.clock) if stored else {}
+    with shared.cursor() as con:
+        con.execute(f"use {sql.name(project.target.database)}; set TimeZone = 'UTC'; set enable_progress_bar = false")
+        stored = columns(con, contract.relation) if contract.relation else {}
+        if not stored and contract.kind != "source" and _is_unbuilt(con, contract):
+            found = f"{contract.name} isn't built yet; run `dbt build --select +{contract.name}`"
+            return {test.unique_id: outcome(test, "error", found=found) for test in tests}
+        judged = run_tests(Session(con), contract, tests, list(stored), call.clock) if stored else {}
     return {unique_id: check for unique_id, check in judged.items() if check.status != "error"} | faulty
 
 
