@@ -24,7 +24,7 @@ from python_gate.engine.probe import SAMPLE, Probe
 from python_gate.engine.session import SORT_FROM, Session, SqlError, repeated
 
 _THREADS_FROM = 20_000
-_SLICE = 500_000
+_SLICE = 250_000
 _PARENTS = 1_000_000  # more than this, and than the batch has rows, stay in DuckDB
 _NONE = np.empty(0, "int64")
 _COMPILED: dict[tuple[str, Any], kernels.Kernel | bool] = {}
@@ -65,9 +65,10 @@ class ArrowMarks(Marks):
         return names
 
     def _start(self, probe: Probe, job: Callable[..., Any], *arguments: Any) -> None:
-        self._jobs.append(
-            (probe, self._pool.submit(job, *arguments).result if self._pool else partial(job, *arguments))
-        )
+        """A thread waits for the interpreter after each kernel, which only long ones repay."""
+        is_long = self.subject.size > _SLICE or "regexp_full_match" in probe.rule.words()
+        result = self._pool.submit(job, *arguments).result if self._pool and is_long else partial(job, *arguments)
+        self._jobs.append((probe, result))
 
     def mark_failing(self, probe: Probe, fails: str) -> None:
         try:
@@ -75,8 +76,7 @@ class ArrowMarks(Marks):
         except Unsupported:
             self.add(probe, self.alone(probe, fails))
             return
-        # Threads share a rule slice by slice. A regular expression is slow enough to be worth thin ones.
-        size, step = self.subject.size, _THREADS_FROM if "regexp_full_match" in probe.rule.words() else _SLICE
+        size, step = self.subject.size, _SLICE  # threads share a rule slice by slice
         wanted = self.columns.keys() & {*probe.rule.words(probe.test.where), *sql.words(probe.spared or "")}
         for start in range(0, size, step):
             sliced = (

@@ -87,7 +87,10 @@ class _Trial:
         early = [probe for probe in probes if not probe.rule.query and not probe.rule.beyond]
         marks = self.run_row_tests(early + [probe for probe in extras if probe.hits])
         rejecting = self.rejecting(marks)
-        rejected, refused = marks.numbers(rejecting), marks.count(rejecting)
+        needs_table = scene.mode != "append" or any(
+            p.rule.whole_table or contract.relation in p.test.references for p in probes
+        )
+        rejected, refused = marks.numbers(rejecting) if needs_table else None, marks.count(rejecting)
         landing = replace(
             self.subject,
             relation=marks.rest(rejecting),

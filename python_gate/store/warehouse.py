@@ -27,6 +27,8 @@ from python_gate.landing import Standing
 Connection = duckdb.DuckDBPyConnection
 _LOCK_TIMEOUT = 300.0
 _HELD = re.compile(r"Conflicting lock is held in (.*?\(PID \d+\))|already open in\s+(.*?\(PID \d+\))")
+# Letting go of the file makes a checkpoint anyway. With this, a commit goes straight there, not by way of the log.
+_SETTINGS = {"checkpoint_threshold": "1KB"}
 _HELD_HERE = "Unique file handle conflict"
 _WAREHOUSES: weakref.WeakValueDictionary[tuple[int, Target], Warehouse] = weakref.WeakValueDictionary()
 _FINDING = threading.Lock()
@@ -76,7 +78,7 @@ class Warehouse:
         with self._starting:
             if self._memory is None:
                 spill = Path(os.environ.get("TMPDIR") or _temp_folder(), f"dq-spill-{os.urandom(8).hex()}")
-                self._memory, self._limit = duckdb.connect(config={"temp_directory": str(spill)}), None
+                self._memory, self._limit = duckdb.connect(config={"temp_directory": str(spill)} | _SETTINGS), None
                 self._memory.execute("set global TimeZone = 'UTC'; set global python_enable_replacements = false")
             if (limit := os.environ.get("DQ_MEMORY_LIMIT")) != self._limit:
                 try:

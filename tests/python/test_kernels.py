@@ -131,6 +131,8 @@ def test_the_kernels_blame_what_duckdb_blames(table, rules, where, as_if_large):
         if as_if_large:  # threads, slices, and sorted hashes in parts
             for module, limit in [
                 (arrow_marks, "SORT_FROM"),
+                (arrow_marks, "_SLICE"),
+                (session, "SORT_FROM"),
                 (arrow_marks, "_THREADS_FROM"),
                 (session, "_IMPORT_FROM"),
                 (session, "_SORT_AT_ONCE"),
