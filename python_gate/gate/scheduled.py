@@ -38,7 +38,7 @@ def run(
             History(con, project.target.database)  # refuses a newer format before any work is done
             # DuckDB plans a query on one core, and on small tables planning is most of the work.
             with ThreadPoolExecutor(_TABLES_AT_ONCE) as pool:
-                for judged in pool.map(lambda job: _by_engine(con, project, *job, call), plan):
+                for judged in pool.map(lambda job: _by_engine(con, project, job[0], job[1], call), plan):
                     checks |= judged
         if rest := [test for _, tests in plan for test in tests if test.unique_id not in checks]:
             from python_gate.project.commands import verdicts

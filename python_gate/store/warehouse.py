@@ -78,7 +78,7 @@ class Warehouse:
         with self._starting:
             if self._memory is None:
                 spill = Path(os.environ.get("TMPDIR") or _temp_folder(), f"dq-spill-{os.urandom(8).hex()}")
-                self._memory, self._limit = duckdb.connect(config={"temp_directory": str(spill)} | _SETTINGS), None
+                self._memory, self._limit = duckdb.connect(config={"temp_directory": str(spill), **_SETTINGS}), None
                 self._memory.execute("set global TimeZone = 'UTC'; set global python_enable_replacements = false")
             if (limit := os.environ.get("DQ_MEMORY_LIMIT")) != self._limit:
                 try:
