@@ -162,6 +162,8 @@ def _parquet(path: Path, name: str, con: duckdb.DuckDBPyConnection) -> Source:
     except duckdb.Error:
         raise Unreadable(f"{name} is not a whole Parquet file. Fetch it again.") from None
     limit_columns(len(types), name)
+    if duckdb.__version__ < "2" and kinds.TIMESTAMPTZ.sql in map(str, types):
+        _refuse_nanoseconds(path, name)
     names, inside = [], 0  # the scan renames columns that differ only in case; the schema doesn't
     for label, children in schema[1:]:
         names += [] if inside else [label]
@@ -181,3 +183,20 @@ def _parquet(path: Path, name: str, con: duckdb.DuckDBPyConnection) -> Source:
     return Source(
         f"(select {', '.join(values)} from {scan} as file({aliases}))", columns, rows, name=name, small=rows < _FEW_ROWS
     )
+
+
+def _refuse_nanoseconds(path: Path, name: str) -> None:
+    """DuckDB 1.5 would cut them from a time with a zone."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with pq.ParquetFile(path) as file:
+        for column in file.schema_arrow:
+            if pa.types.is_timestamp(column.type) and column.type.tz and column.type.unit == "ns":
+                try:
+                    for batch in file.iter_batches(columns=[column.name]):
+                        batch[0].cast(pa.timestamp("us", "UTC"))
+                except pa.ArrowInvalid:
+                    raise Unreadable(
+                        f"{name} has nanoseconds in {column.name}. Round them, or use Python 3.11."
+                    ) from None

@@ -9,6 +9,7 @@ import tempfile
 import threading
 from contextlib import closing
 
+import duckdb
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -290,3 +291,12 @@ def test_a_damaged_parquet_page(tmp_path, rows):
 def test_decimal_commas_are_not_taken_for_separators_without_a_contract(tmp_path):
     (tmp_path / "a.csv").write_text("Tag;Preis;Nr\n13/03/2020;1,50;0\n14/03/2020;2,50;1\n")
     assert list(read(tmp_path / "a.csv").columns) == ["Tag", "Preis", "Nr"]
+
+
+def test_nanoseconds_with_a_zone_are_not_cut_from_parquet(tmp_path):
+    pq.write_table(pa.table({"v": pa.array([1], pa.timestamp("ns", "UTC"))}), tmp_path / "a.parquet")
+    found = read(tmp_path / "a.parquet", {"v": "timestamptz"})
+    if duckdb.__version__ < "2":
+        assert "has nanoseconds in v" in found.fault("format")
+    else:
+        assert found.columns["v"] == [MISFIT]
