@@ -177,6 +177,9 @@ def _parquet(path: Path, name: str, con: duckdb.DuckDBPyConnection) -> Source:
         if not is_pandas_index(label):
             column = Arrived(label, kinds.named(str(found)))
             value = f"case when not isnan(c{index}) then c{index} end" if column.type.kind == "float" else f"c{index}"
+            if duckdb.__version__ < "2" and 0 < column.type.scale == column.type.precision < 38:  # as for frames
+                column = Arrived(label, kinds.named(f"DECIMAL({column.type.scale + 1},{column.type.scale})"))
+                value = f"cast({value} as {column.type.sql})"
             values.append(f"{value} as {slot(len(columns))}")
             columns.append(column)
     aliases = ", ".join(f"c{index}" for index in range(len(types)))

@@ -156,6 +156,8 @@ def _readable(array: Any, name: str) -> Any:
         array = array.cast(pa.float32()) if arrow == pa.float16() else array
         nan = pc.is_nan(array)
         return pc.if_else(nan, None, array) if pc.any(nan).as_py() else array
+    if pa.types.is_decimal128(arrow) and arrow.precision == arrow.scale < 38 and __version__ < "2":
+        return array.cast(pa.decimal128(arrow.precision + 1, arrow.scale))  # DuckDB 1.5 would write .5 into JSON
     if pa.types.is_decimal256(arrow):
         return array.cast(pa.decimal128(arrow.precision, arrow.scale) if arrow.precision <= 38 else pa.large_string())
     if pa.types.is_timestamp(arrow) and arrow.unit != "us":
