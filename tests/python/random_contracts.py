@@ -130,6 +130,7 @@ def config(rng, test):
     )
     if test in ("unique", "accepted_values") and rng.random() < 0.4:
         chosen["fail_calc"] = "coalesce(sum(n_records), 0)"
+        chosen.pop("limit", None)  # which groups a limit leaves is up to chance, in dbt too
     return chosen
 
 

@@ -50,7 +50,10 @@ HELD = {
     "models/via_child.sql": (ROWS, related("positive_child")),
     "models/via_seed.sql": (ROWS, related("amounts")),
     "models/by_singular.sql": (ROWS, None),
-    "models/broken_test.sql": (ROWS, {"dq.expression": {"arguments": {"expression": "amount > 0 or error('no')"}}}),
+    "models/broken_test.sql": (
+        ROWS,
+        {"dq.expression": {"arguments": {"expression": "if(amount > 0, true, error('no'))"}}},
+    ),
 }
 PUBLISHED = {
     "models/warned.sql": (ROWS, positive(severity="warn")),

@@ -5,7 +5,7 @@ from decimal import Decimal
 import duckdb
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from python_gate.batch import ROW
@@ -138,7 +138,10 @@ def test_the_kernels_blame_what_duckdb_blames(table, rules, where, as_if_large):
                 (session, "_SORT_AT_ONCE"),
             ]:
                 patch.setattr(module, limit, 11)
-        assert outcomes(arrow_marks.ArrowMarks, table, rules, where) == outcomes(Marks, table, rules, where)
+        by_arrow, by_duckdb = (outcomes(kind, table, rules, where) for kind in (arrow_marks.ArrowMarks, Marks))
+    # In DuckDB 1.5, whether a constant of the wrong type raises depends on the shape of the query around it.
+    assume(duckdb.__version__ >= "2" or all(status != "error" for status, *_ in by_arrow + by_duckdb))
+    assert by_arrow == by_duckdb
 
 
 @pytest.mark.skipif(duckdb.__version__ < "2", reason="the kernels know the syntax trees of DuckDB 2")
