@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from python_gate import sql
 from python_gate.batch import BATCH_ID, LOADED_AT, MALFORMED, ROW, Batch
@@ -28,6 +29,7 @@ class Scene:
         self.fields = {field.name.lower(): field for field in batch.fields}
         self.stored_types = {name.lower(): kind for name, kind in standing.columns.items()}
         self.key = settings.key if all(column.lower() in self.fields for column in settings.key) else ()
+        self.key_is_stored = all(column.lower() in self.stored_types for column in self.key)
         self.mode = settings.load
         if call.command == "replay" and self.mode == "replace":
             self.mode = "merge"
@@ -82,7 +84,7 @@ class Scene:
         return name if stored in (None, self.columns[column.lower()][1]) else f"try_cast({name} as {stored})"
 
     def _same_key(self) -> str:
-        if not all(column.lower() in self.stored_types for column in self.key):
+        if not self.key_is_stored:
             return "false"
         return " and ".join(f"s.{sql.name(column)} = {self._as_stored(column, 'b.')}" for column in self.key)
 
@@ -119,7 +121,7 @@ class Scene:
 
     def has_key_of(self, rows: str) -> str:
         """A predicate on the stored table: its key is that of one of these rows."""
-        if not all(column.lower() in self.stored_types for column in self.key):
+        if not self.key_is_stored:
             return "false"
         keys = ", ".join(f"{self._as_stored(column)} as _dq_k{i}" for i, column in enumerate(self.key))
         equal = " and ".join(f"_dq_k{i} = {sql.name(column)}" for i, column in enumerate(self.key))
@@ -130,15 +132,15 @@ class Scene:
         if not self.stored_types or self.mode == "append":
             return self.own_rows
         landing = self.has_key_of(without(self.tested, rejected))
-        if self.mode == "merge":
+        # A row whose key can't be read may be any stored row that the batch seems to lack.
+        if self.mode == "merge" or self._has_unreadable_keys:
             return landing
         kept = [
             self.has_key_of(only(self.arrived, numbers)) for numbers in (rejected, self.held) if numbers and self.key
         ]
-        if self._has_unreadable_keys():  # any stored row that the batch seems to lack may be that row
-            return landing
         return f"({landing} or not {sql.any_of(kept)})" if kept else "true"
 
+    @cached_property
     def _has_unreadable_keys(self) -> bool:
         misfits = [sql.name(misfit) for column in self.key if (misfit := self.fields[column.lower()].misfit)]
         query = f"select 1 from {self.arrived} where {sql.any_of(misfits)} limit 1"

@@ -113,8 +113,9 @@ class Gate:
         select, exclude = (([words] if isinstance(words, str) else words) for words in (select, exclude))
         chosen = self._cache.selection(select, exclude) if select or exclude else None
         results = scheduled.run(project, self._warehouse(project), new_call("test", as_of), chosen, self._cache.options)
-        announce(results, self.state_dir)
-        announce_dbt(project, self.history, self.state_dir)
+        state_dir = self.state_dir
+        announce(results, state_dir)
+        announce_dbt(project, self.history, state_dir)
         return results
 
     @property
@@ -131,8 +132,8 @@ class Gate:
     def history(self, write: bool = False) -> Iterator[Connection]:
         """A connection on which `runs`, `check_results` and `rejected_rows` are the history's tables, perhaps empty."""
         house = self._warehouse(self.project)
-        crashed, path = crashes.abandoned(house.state_dir), house.target.path
-        with house.session() as con, house.attached(con, bool(crashed) or (write and bool(path and path.exists()))):
+        crashed = crashes.abandoned(house.state_dir)
+        with house.session() as con, house.attached(con, bool(crashed) or (write and house.exists)):
             history = History(con, house.target.database)
             if crashed:
                 history.ensure(history_ddl)

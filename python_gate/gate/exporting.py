@@ -30,7 +30,8 @@ def finish_exports(warehouse: Warehouse) -> None:
                     log.warning("could not write %s; the next run tries again: %s", uri, error)
             if done:
                 with warehouse.attached(con, write=True):
+                    history = History(con, warehouse.target.database)
                     for run_id, count in done:
-                        exports.mark(History(con, warehouse.target.database), run_id, count)
+                        exports.mark(history, run_id, count)
     except GateError as error:
         log.warning("the next run finishes the files under quarantine_uri: %s", error)

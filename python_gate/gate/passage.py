@@ -127,7 +127,7 @@ class Passage:
             if not landing.rows:
                 return {}
             scratch_copy.write(con, self.contract, landing, copy := Path(folder, f"{target.database}.duckdb"))
-            real = {scratch_copy.REAL: str(target.path)} if target.path and target.path.exists() else {}
+            real = {scratch_copy.REAL: str(target.path)} if self.warehouse.exists else {}
             return verdicts_on_copy(tests, self.project, copy, real | dict(target.attach))
 
     def write(self, history: History, batch: Batch, standing: Standing, landing: Landing) -> Result:

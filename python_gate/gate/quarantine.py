@@ -40,8 +40,7 @@ class Quarantine:
 
     @contextmanager
     def _history(self, write: bool = False) -> Iterator[History]:
-        path = self._project.target.path
-        with self._warehouse.session() as con, self._warehouse.attached(con, write and bool(path and path.exists())):
+        with self._warehouse.session() as con, self._warehouse.attached(con, write and self._warehouse.exists):
             yield History(con, self._project.target.database)
 
     def _name(self, table: str | None) -> str | None:

@@ -29,7 +29,7 @@ def run(
     project: Project, warehouse: Warehouse, call: Call, chosen: frozenset[str] | None, options: list[str]
 ) -> list[Result]:
     """`chosen` has the unique ids of the selected tests, or is None for all. `options` name the project to dbt."""
-    if not project.target.path or not project.target.path.exists():
+    if not warehouse.exists:
         raise WarehouseError(f"There is no DuckDB file at {project.target.path}. Load or build something first.")
     plan = [(contract, tests) for contract in project.tables.values() if (tests := _selected(contract, chosen))]
     checks: dict[str, Check] = {}

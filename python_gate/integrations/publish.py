@@ -14,9 +14,8 @@ from python_gate.errors import ContractError, WarehouseError
 from python_gate.gate import Gate
 from python_gate.integrations.shared import log
 from python_gate.outputs.announce import announce_dbt
-from python_gate.project.commands import run_dbt
+from python_gate.project.commands import executed, listed
 
-_DBT = "dbt.cli.main"
 _LOCKED = "Could not set lock on file"
 
 
@@ -29,15 +28,13 @@ def build(gate: Gate, select: Sequence[str], exclude: Sequence[str], as_of: dt.d
     options += ["--exclude", *exclude, "config.severity:warn", "--indirect-selection", "eager"]
     options += ["--vars", json.dumps({"dq_as_of": as_of.isoformat()})] if as_of else []
     with tempfile.TemporaryDirectory(prefix="dq-") as work:
-        listing = [_DBT, "ls", "--quiet", "--output", "json", "--output-keys", "unique_id", "config"]
-        _refuse_unaudited(project, run_dbt(listing, options, project.folder, Path(work)))
+        nodes, listing = listed(["--output-keys", "unique_id", "config"], options, project.folder, Path(work))
+        _refuse_unaudited(project, nodes, listing)
         if project.target.adapter == "duckdb":
             with gate.history(write=True):  # waits for the file, which dbt does only if its profile says so
                 pass
-        output = run_dbt([_DBT, "build", "--write-json"], options, project.folder, Path(work))
-        log.info("%s", output)
-        report = Path(work, "target/run_results.json")
-        results = json.loads(report.read_bytes())["results"] if report.exists() else []
+        results, output = executed(["build"], options, project.folder, Path(work))
+    log.info("%s", output)
     statuses = {result["unique_id"]: result["status"] for result in results}
     # What dbt's own retries got past is in its output too.
     errors = [result["message"] or "" for result in results if result["status"] == "error"] if results else [output]
@@ -49,9 +46,8 @@ def build(gate: Gate, select: Sequence[str], exclude: Sequence[str], as_of: dt.d
     return statuses
 
 
-def _refuse_unaudited(project: Project, listing: str) -> None:
+def _refuse_unaudited(project: Project, nodes: list[dict[str, Any]], listing: str) -> None:
     """Without the hook, `dbt build` publishes a table first and tests it afterwards."""
-    nodes = [json.loads(line) for line in listing.splitlines() if line.startswith('{"')]
     if not nodes:
         raise ContractError(f"The selection picks nothing. Try it with `dbt ls`.\n{listing}".strip())
     bare = {node["unique_id"] for node in nodes if _lacks_hook(node["config"])}

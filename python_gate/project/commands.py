@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from python_gate.contract import Project, Test
 from python_gate.errors import ContractError
@@ -32,13 +33,26 @@ def run_dbt(program: list[str], options: list[str], folder: Path, work: Path) ->
     return (done.stdout + done.stderr).strip()
 
 
+def listed(words: list[str], options: list[str], folder: Path, work: Path) -> tuple[list[dict[str, Any]], str]:
+    """The nodes that `dbt ls` prints, and all of its output."""
+    output = run_dbt([_DBT, "ls", "--quiet", "--output", "json", *words], options, folder, work)
+    return [json.loads(line) for line in output.splitlines() if line.startswith('{"')], output
+
+
+def executed(words: list[str], options: list[str], folder: Path, work: Path) -> tuple[list[dict[str, Any]], str]:
+    """The results of a dbt command, none if it stopped early, and its output."""
+    output = run_dbt([_DBT, *words, "--write-json"], options, folder, work)
+    report = work / "target/run_results.json"
+    return json.loads(report.read_bytes())["results"] if report.exists() else [], output
+
+
 def selected(options: list[str], folder: Path, select: Sequence[str], exclude: Sequence[str]) -> frozenset[str]:
     """The unique ids of the data tests that dbt's `--select` and `--exclude` pick."""
-    program = [_DBT, "ls", "--quiet", "--resource-type", "test", "--output", "json", "--output-keys", "unique_id"]
-    program += [*(["--select", *select] if select else []), *(["--exclude", *exclude] if exclude else [])]
+    words = ["--resource-type", "test", "--output-keys", "unique_id"]
+    words += [*(["--select", *select] if select else []), *(["--exclude", *exclude] if exclude else [])]
     with tempfile.TemporaryDirectory(prefix="dq-") as work:
-        output = run_dbt(program, options, folder, Path(work))
-    found = frozenset(json.loads(line)["unique_id"] for line in output.splitlines() if line.startswith('{"'))
+        nodes, output = listed(words, options, folder, Path(work))
+    found = frozenset(node["unique_id"] for node in nodes)
     if not found:
         raise ContractError(
             f"The selection picks no test. Try it with `dbt ls --resource-type test`.\n{output}".strip()
@@ -48,12 +62,10 @@ def selected(options: list[str], folder: Path, select: Sequence[str], exclude: S
 
 def verdicts(tests: Sequence[Test], options: list[str], folder: Path) -> dict[str, Verdict]:
     """dbt's verdict on each test by unique id, from one `dbt test`. The gate records them, so `dq.record` doesn't."""
-    program = [_DBT, "test", "--quiet", "--write-json", "--no-fail-fast", "--indirect-selection", "empty"]
-    program += ["--vars", "{dq_record: false}", "--select", *(test.selector for test in tests)]
+    words = ["test", "--quiet", "--no-fail-fast", "--indirect-selection", "empty"]
+    words += ["--vars", "{dq_record: false}", "--select", *(test.selector for test in tests)]
     with tempfile.TemporaryDirectory(prefix="dq-") as work:
-        output = run_dbt(program, options, folder, Path(work))
-        report = Path(work, "target/run_results.json")
-        results = json.loads(report.read_bytes())["results"] if report.exists() else []
+        results, output = executed(words, options, folder, Path(work))
     ran = {
         result["unique_id"]: Verdict(_STATUS.get(result["status"], "error"), result["failures"] or 0, result["message"])
         for result in results

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 import sys
+import tempfile
 import threading
 import time
 import weakref
@@ -74,10 +75,14 @@ class Warehouse:
     def state_dir(self) -> Path | None:
         return self.target.path and self.target.path.with_name(f"{self.target.path.name}.dq")
 
+    @property
+    def exists(self) -> bool:
+        return bool(self.target.path and self.target.path.exists())
+
     def _cursor(self) -> Connection:
         with self._starting:
             if self._memory is None:
-                spill = Path(os.environ.get("TMPDIR") or _temp_folder(), f"dq-spill-{os.urandom(8).hex()}")
+                spill = Path(tempfile.gettempdir(), f"dq-spill-{os.urandom(8).hex()}")
                 self._memory, self._limit = duckdb.connect(config={"temp_directory": str(spill), **_SETTINGS}), None
                 self._memory.execute("set global TimeZone = 'UTC'; set global python_enable_replacements = false")
             if (limit := os.environ.get("DQ_MEMORY_LIMIT")) != self._limit:
@@ -210,12 +215,6 @@ class Warehouse:
             f"{self.target.path} is held by {holder}. Nothing was written.\n"
             f"Close that, or wait longer than {lock_timeout():g} s with DQ_LOCK_TIMEOUT, then run this again."
         )
-
-
-def _temp_folder() -> str:
-    import tempfile
-
-    return tempfile.gettempdir()
 
 
 @contextmanager

@@ -1,9 +1,7 @@
 """Stages data as the gate does, and reads the batch back into plain values."""
 
-import json
 from contextlib import closing
 from dataclasses import dataclass
-from decimal import Decimal
 
 import duckdb
 
@@ -11,6 +9,7 @@ from python_gate import sql
 from python_gate.batch import MALFORMED, ROW, Batch
 from python_gate.contract import Column, Contract, Settings
 from python_gate.inputs import stage
+from python_gate.store.quarantine import decoded
 
 DATABASE = duckdb.connect()
 DATABASE.execute("set global TimeZone = 'UTC'")
@@ -68,12 +67,8 @@ def unpack(batch, con):
         assert types[field.name] == field.type
         assert all(misfit is False or (misfit and value is None) for value, misfit in pairs)
         columns[field.name] = [MISFIT if misfit else value for value, misfit in pairs]
-    kept = [json.loads(row[2], parse_float=_number) for row in rows]
+    kept = [decoded(row[2]) for row in rows]
     return Read(batch, columns, kept, [row[0] for row in rows], [row[1] for row in rows if row[1] is not None])
-
-
-def _number(text):
-    return float(text) if Decimal(repr(float(text))) == Decimal(text) else Decimal(text)
 
 
 def write(folder, name, content, encoding="utf-8"):
