@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export DO_NOT_TRACK := 1
+# The tests of one batch's way through the gate that start dbt least.
+QUICK := cases structure
 
-.PHONY: demo test test-integrations bench lock
+.PHONY: demo lint quick test test-integrations bench lock
 
 # $(call install,ENVIRONMENT,EXTRAS). pip fetches uv, which installs the rest in seconds.
 install = $(BIN)/uv pip install --quiet --compile-bytecode --python $(1)/bin/python --editable '.$(2)'
@@ -28,10 +30,15 @@ $(BIN)/uv:
 demo: .venv/.gate
 	@$(BIN)/python examples/shop/demo.py
 
-test: .venv/.dev
+lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+quick: lint
+	$(BIN)/pytest -q -n 2 --dist loadfile $(QUICK:%=tests/python/test_%.py)
+
+test: lint
 	$(BIN)/python examples/shop/demo.py --load-only
 	$(BIN)/dbt build --quiet
 	$(BIN)/dq dictionary --check

@@ -1,6 +1,5 @@
 """Installed outside the checkout, the package works in somebody else's dbt project."""
 
-import ast
 import shutil
 import subprocess
 import sys
@@ -10,12 +9,6 @@ import pytest
 from projects import ROOT, make_project, query, run, table, write
 
 UV = [sys.executable, "-m", "uv"]
-# Each may import only from the levels before it, and from itself.
-LEVELS = [
-    {"errors", "contract", "result", "sql", "batch", "landing"},
-    {"project", "inputs", "engine", "store", "outputs"},
-    {"gate", "spark"},
-]
 
 
 def call(*command, **options):
@@ -71,14 +64,3 @@ def test_as_a_dbt_package_it_brings_only_macros(repository, tmp_path):
     assert run(tmp_path, "dbt", "deps").returncode == 0
     built = run(tmp_path, "dbt", "build").stdout
     assert "Found 1 model, 1 test, " in built and "PASS=2 WARN=0 ERROR=0" in built and "source" not in built, built
-
-
-def test_imports_point_one_way():
-    level = {name: number for number, names in enumerate(LEVELS) for name in names}
-    for path in ROOT.glob("python_gate/**/*.py"):
-        own = path.relative_to(ROOT / "python_gate").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if own in level and isinstance(node, ast.ImportFrom) and node.module.startswith("python_gate"):
-                for other in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
-                    apart = level[own] == level.get(other) == 1 and own != other
-                    assert level.get(other, len(LEVELS)) <= level[own] and not apart, f"{path} imports {other}"
