@@ -14,7 +14,9 @@ from python_gate.engine.session import SqlError
 from python_gate.errors import ContractError
 from python_gate.inputs import kinds, matching
 from python_gate.inputs.source import Arrived, Source
-from python_gate.spark.session import EXACT_TIMES, SparkSession
+from python_gate.spark import conversion
+from python_gate.spark.conversion import Conversion
+from python_gate.spark.session import SparkSession
 from python_gate.store.warehouse import scratch
 
 _SPELT = {
@@ -22,11 +24,6 @@ _SPELT = {
     "timestamptz|timestamp with time zone": "timestamp",
     "double precision": "double",
 }
-_FLOATS, _TIMES = ("float", "double"), ("date", "timestamp", "timestamp_ntz")
-_ISO = r"\A\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[-+]\d\d(:?\d\d)?)?)?\z"
-_PLAIN_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-_NUMBER = re.compile(r"(tiny|small|big)?int$|decimal|float|double")
-_NESTING = re.compile(r"\w+<|>|[^<>,:]+:")  # a type's containers and field names
 _SIZED = re.compile(r"(?:var)?char\s*\(\s*(\d+)\s*\)")
 # Spark numbers a row by its partition, in the upper bits, and its position there.
 _PLACE = f"concat('partition ', shiftright({ROW}, 33), ' row ', {ROW} % {2**33} + 1)"
@@ -58,6 +55,7 @@ def batch(db: SparkSession, frame: Any, contract: Contract, stored: Mapping[str,
     faults += matching.extra_columns([match.name for match in matches if match.extra], contract, bool(stored))
     declared = {column.name: column for column in contract.columns}
     in_table = {name.lower(): kind for name, kind in stored.items()}
+    lengths = _stored_lengths(db, contract) if "string" in in_table.values() else {}
     fields, values = [], [ROW]
     for match in matches:
         slot, kind, column = (
@@ -66,111 +64,63 @@ def batch(db: SparkSession, frame: Any, contract: Contract, stored: Mapping[str,
             declared.get(match.name, Column(match.name)),
         )
         kept = in_table.get(match.name.lower())
-        sized = _SIZED.fullmatch(column.data_type or "")  # in a query, Spark drops the length
-        target = "string" if sized else column.data_type or kept or kind.replace("void", "string")
-        raw = _without_nulls(slot, kind, target, contract.settings.null_values)
-        value = _converted(raw, kind, target, column)
-        if sized:
-            value = f"case when length({value}) <= {sized[1]} then {value} end"
-        if kept and kept != target:
-            value = (
-                f"case when {_converted(f'({value})', target, kept, Column(match.name))} is not null then {value} end"
-            )
-        misfit = f"_dq_misfit_{match.index}" if sized or kind != target or (kept or target) != target else None
+        to_target = _conversion(kind, column, kept, contract.settings.null_values)
+        target = to_target.target
+        to_table = Conversion(target, kept or target, declared=False, max_length=lengths.get(match.name.lower()))
+        raw = conversion.without_nulls(slot, to_target)
+        value = conversion.fitted_to_table(conversion.converted(raw, to_target), to_table)
+        misfit = None if to_target.changes_nothing and to_table.changes_nothing else f"_dq_misfit_{match.index}"
         values += [slot, f"{value} as {sql.name(match.name)}"]
         values += [f"{raw} is not null and {value} is null as {misfit}"] if misfit else []
         lands = not (match.extra and contract.settings.extra_columns == "ignore")
-        fields.append(Field(match.name, target, slot, misfit, f"a {column.data_type or target}", lands))
+        expects = _expects(to_target, to_table)
+        fields.append(Field(match.name, conversion.type_before_insert(to_table), slot, misfit, expects, lands))
     return Batch(f"(select {', '.join(values)} from {frozen})", rows, tuple(fields), tuple(faults), place=_PLACE)
 
 
-def _without_nulls(raw: str, kind: str, target: str, null_values: tuple[str, ...]) -> str:
-    if kind in _FLOATS:
-        return f"nanvl({raw}, cast(null as {kind}))"
-    words = [*null_values, *(() if target == "string" else ("", "NA", "N/A", "NULL", "NaN", "\\N"))]
-    listed = ", ".join(map(sql.literal, words))
-    return f"(case when {raw} not in ({listed}) then {raw} end)" if kind == "string" and words else raw
+def _stored_lengths(db: SparkSession, contract: Contract) -> dict[str, int]:
+    """The n of each stored varchar(n), by lower-case name. One longer value would fail the whole write."""
+    lengths = {}
+    for name, kind, _ in db.rows(f"describe table {contract.relation}"):
+        if sized := _SIZED.fullmatch(kind):
+            lengths[name.lower()] = int(sized[1])
+    return lengths
 
 
-def _converted(raw: str, kind: str, target: str, column: Column) -> str:
-    """SQL for the value in the target type, or null where it doesn't fit."""
-    if kind == target:
-        return raw
-    if kind == "string" and (column.format or column.decimal_mark == ","):
+def _conversion(kind: str, column: Column, stored: str | None, null_values: tuple[str, ...]) -> Conversion:
+    """The target is the column's `data_type`, else the table's type, else the frame's own."""
+    target = column.data_type or stored
+    may_be_written_date = kind == "string" or conversion.is_integer(kind)
+    needs_format = column.format and may_be_written_date and (not target or conversion.is_time(target))
+    if not target and column.decimal_mark and kind == "string":
+        target = "double"
+    target = target or kind.replace("void", "string")
+    needs_comma = column.decimal_mark == "," and kind == "string" and conversion.is_number(target)
+    if needs_format or needs_comma:
         raise ContractError(f"{column.location}: Spark reads only plain spellings. Parse {column.name} in the frame.")
-    cast, text = f"try_cast({raw} as {target})", f"cast({raw} as string)"
-    if target in _TIMES and kind in (*_TIMES, "string"):
-        return _time(raw, kind, target, column.timezone or "UTC")
-    if kind == "void":
-        return cast
-    if target == "string":
-        return _text(raw, kind)
-    if kind == "string" and _NUMBER.match(target):
-        return _number(f"trim({raw})", target)
-    if kind == "string" and target == "boolean":
-        yes, no = (_like(f"trim({raw})", f"(?i){w}") for w in (r"true|t|yes|y|1(\.0+)?", r"false|f|no|n|0(\.0+)?"))
-        return f"case when {yes} then true when {no} then false end"
-    if kind == "float" and target.startswith("decimal"):
-        return _number(text, target)
-    if kind == "double" and target.startswith("decimal"):  # a float this close is that decimal at 15 digits
-        return f"case when abs(cast({cast} as double) - {raw}) <= abs({raw}) * 5e-16 then {cast} end"
-    if (kind, target) == ("double", "float"):
-        return f"case when {raw} in ({cast}, cast(cast({cast} as string) as double)) then {cast} end"
-    if all(_NUMBER.match(each) or each == "boolean" for each in (kind, target)):
-        return f"case when try_cast({cast} as {kind}) = {raw} then {cast} end"
-    # Spark casts a struct by position, whatever its fields are called, and can't compare maps.
-    if "<" in kind and _NESTING.findall(kind.lower()) == _NESTING.findall(target.lower()):
-        return f"case when cast(try_cast({cast} as {kind}) as string) = {text} then {cast} end"
-    return f"cast(null as {target})"
+
+    max_length = None
+    if sized := _SIZED.fullmatch(target):  # in a query, Spark drops the length
+        target = "string"
+        max_length = int(sized[1])
+    return Conversion(
+        source=kind,
+        target=target,
+        declared=bool(column.data_type),
+        max_length=max_length,
+        timezone=None if column.timezone == "UTC" else column.timezone,
+        grouped_digits=column.decimal_mark == ".",
+        null_values=null_values,
+    )
 
 
-def _like(text: str, pattern: str) -> str:
-    whole = rf"\A(?:{pattern})\z"
-    return f"regexp_like({text}, {sql.literal(whole)})"
-
-
-def _text(raw: str, kind: str) -> str:
-    if "<" in kind:
-        return f"to_json({raw}, map({EXACT_TIMES}))"
-    if kind == "timestamp":  # Spark would write it in the session's zone, and not say which
-        return f"cast({_in_utc(raw)} as string) || '+00'"
-    return f"try_validate_utf8(cast({raw} as string))" if kind == "binary" else f"cast({raw} as string)"
-
-
-def _number(text: str, target: str) -> str:
-    """Text as a number, if its significant digits survive."""
-
-    def digits(number: str) -> str:
-        return f"trim(both '0' from regexp_replace(cast({number} as string), '[eE].*|[^0-9]', ''))"
-
-    plain, value = _like(text, _PLAIN_NUMBER), f"try_cast({text} as {target})"
-    if target not in _FLOATS:
-        if not target.startswith("decimal"):  # Spark reads 4.0 and 1e3 only as decimals
-            value = f"try_cast(try_cast({text} as decimal(38, 0)) as {target})"
-        return f"case when {plain} and {digits(value)} = {digits(text)} then {value} end"
-    # Java doesn't always print a float's shortest digits, so a fraction is judged by how many it has.
-    sure, most = (15, 17) if target == "double" else (6, 9)
-    count, whole = f"length({digits(text)})", _like(text, r"[-+]?\d+(\.0*)?")
-    kept = f"({count} <= if({whole}, {sure}, {most}) or {digits(value)} = {digits(text)})"
-    in_range = f"abs({value}) < double('inf') and ({value} != 0 or {count} = 0)"
-    endless = _like(text, "[-+]?(inf|Inf|Infinity)")
-    return f"case when {endless} or {plain} and {kept} and {in_range} then {value} end"
-
-
-def _in_utc(instant: str) -> str:
-    return f"timestampadd(microsecond, unix_micros({instant}), timestamp_ntz '1970-01-01 00:00:00')"
-
-
-def _time(raw: str, kind: str, target: str, zone: str) -> str:
-    """By way of the instant, so that the session's time zone plays no part."""
-    text, instant = f"cast({raw} as string)", raw
-    if kind != "timestamp":
-        zone = "UTC" if target == "date" else zone
-        suffix = f"case when length({text}) = 10 then ' 00:00:00' else '' end || {sql.literal(f' {zone}')}"
-        aware = f"regexp_like({text}, {sql.literal(r':.*(Z|[-+][0-9:]+)$')})"
-        written = f"case when {aware} then {text} else {text} || {suffix} end"
-        instant = f"case when regexp_like({text}, {sql.literal(_ISO)}) then try_cast({written} as timestamp) end"
-    naive = _in_utc(instant)
-    if target == "date":
-        return f"case when unix_micros({instant}) % 86400000000 = 0 then cast({naive} as date) end"
-    return instant if target == "timestamp" else naive
+def _expects(to_target: Conversion, to_table: Conversion) -> str:
+    """What fits, in words."""
+    words = f"a {to_target.type_name}"
+    if to_target.shifts_times:
+        words += f" that occurs once in {to_target.timezone}"
+    if to_target.source == "string" and conversion.is_number(to_target.target) and not to_target.declared:
+        words += " without leading zeros"
+    if not to_table.changes_nothing:
+        words += f" that also fits the table's column, a {to_table.type_name}"
+    return words

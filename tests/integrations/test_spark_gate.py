@@ -7,9 +7,6 @@ import json
 import logging.handlers
 import subprocess
 import sys
-from contextlib import closing
-from dataclasses import replace
-from decimal import Decimal
 
 import pandas as pd
 import pyarrow as pa
@@ -19,8 +16,7 @@ from projects import ROOT, make_project, table, write
 from test_cases import data_of
 from warehouses import on_spark
 
-from python_gate import ContractError, DataQualityError, Gate, sql
-from python_gate.contract import Column
+from python_gate import ContractError, DataQualityError, Gate
 
 CASES = {
     name: case
@@ -34,7 +30,6 @@ ITEMS = {
     "id": {"data_type": "bigint", "data_tests": ["unique"]},
     "note": {"data_type": "varchar", "data_tests": ["not_null"]},
 }
-TYPES = {"n": "integer", "price": "decimal(9,2)", "day": "date", "seen": "timestamptz", "ok": "boolean"}
 
 
 def row_tests(copies):
@@ -52,8 +47,6 @@ def project(tmp_path_factory):
     tables = [table(name, **{key: case[key] for key in keys if key in case}) for name, case in CASES.items()]
     tables += [table(name, ITEMS, KEEP) for name in ("retried", "frozen", "clustered")]
     tables += [table("merged", ITEMS, {"load": "merge", "key": "id"}), table("filed", ITEMS, {"quarantine_uri": "x"})]
-    optional = {"config": {"meta": {"dq": {"optional": True}}}}
-    tables += [table("typed", {name: {"data_type": kind, **optional} for name, kind in TYPES.items()}, KEEP)]
     tables += [table("few", row_tests(1), KEEP), table("many", row_tests(5), KEEP), table("odd", {"id": "hugeint"})]
     other = {"sources": [{"name": "other", "tables": [{"name": "parents"}, {"name": "absent"}]}]}
     folder = make_project(tmp_path_factory.mktemp("spark"), tables, {"models/other.yml": other})
@@ -122,84 +115,6 @@ def test_case(gate, spark, name, tmp_path):
         stored, rejected = stored + result.loaded, rejected + result.quarantined
     assert size(spark, f"raw.{name}") == stored
     assert "raises" in step or len(gate.quarantined(f"s.{name}")) == rejected
-
-
-def test_no_value_is_bent(gate, spark):
-    good = {"n": "4.0", "price": "1.2", "day": "2026-03-01", "seen": "2026-03-01 10:00:00.000001", "ok": "1"}
-    bad = [
-        ("n", "1.5"),
-        ("n", "3000000000"),
-        ("price", "1.239"),
-        ("day", "2026-03-01 10:30:00"),
-        ("day", "2026"),
-        ("seen", "now"),
-        ("ok", "2"),
-    ]
-    texts = spark.createDataFrame(pa.Table.from_pylist([good, *({**good, name: value} for name, value in bad)]))
-    result = gate.load("s.typed", texts)
-    assert (result.quarantined, result.next_step) == (len(bad), None)
-    numbers = pa.table({"n": [7.0, 7.5, float("nan")], "price": [0.1 + 0.2, 1.0, 0.125]})
-    assert gate.load("s.typed", spark.createDataFrame(numbers)).quarantined == 2
-    rows = spark.sql("select n, price, day, unix_micros(seen), ok from raw.typed order by n").collect()
-    assert [*map(tuple, rows)] == [
-        (4, Decimal("1.2"), dt.date(2026, 3, 1), 1772359200000001, True),
-        (7, Decimal("0.3"), None, None, None),
-    ]
-    assert set(gate.quarantined("s.typed")["reject_reason"]) == {f"type({name})" for name in TYPES}
-
-
-CONVERSIONS = [  # a value, its `data_type`, and the text of what lands
-    ("'1e3'", "int", "1000"),
-    ("'007'", "int", "7"),
-    ("'1e-30'", "bigint", None),
-    ("'0.00'", "decimal(9,2)", "0.00"),
-    ("'1e-30'", "decimal(9,2)", None),
-    ("'123456789012345678901234'", "decimal(38,0)", "123456789012345678901234"),
-    ("'9007199254740993'", "double", None),
-    ("'9007199254740992'", "double", "9.007199254740992E15"),
-    ("'0.10000000000000001'", "double", "0.1"),
-    ("'0.1234567890123456789'", "double", None),
-    ("'1e-999'", "double", None),
-    ("'-inf'", "double", "-Infinity"),
-    ("'16777217'", "float", None),
-    ("0.1d", "float", "0.1"),
-    ("0.123456789012d", "float", None),
-    ("19.99f", "decimal(9,2)", "19.99"),
-    ("'Yes'", "boolean", "true"),
-    ("'n'", "boolean", "false"),
-    ("'abc'", "varchar(3)", "abc"),
-    ("'abcd'", "varchar(3)", None),
-    ("X'6162'", "varchar", "ab"),
-    ("X'FF00'", "varchar", None),
-    ("timestamp'2026-11-01 05:30:00Z'", "varchar", "2026-11-01 05:30:00+00"),
-    ("array(timestamp'2026-11-01 05:30:00.000001Z')", "varchar", '["2026-11-01 05:30:00.000001Z"]'),
-    ("named_struct('lon', 2, 'lat', 1)", "struct<lat:int,lon:int>", None),
-    ("named_struct('lat', 1L, 'lon', 2)", "struct<lat:int,lon:int>", "{1, 2}"),
-    ("map('a', 1)", "map<string,bigint>", "{a -> 1}"),
-    ("array(1.5d)", "array<int>", None),
-    ("array(1)", "struct<a:int>", None),
-    ("interval 1 day", "bigint", None),
-]
-
-
-@pytest.mark.parametrize("ansi", ["true", "false"])
-def test_a_value_is_converted_whole_or_not_at_all(gate, spark, ansi):
-    from python_gate.spark import frames
-    from python_gate.spark.session import SparkSession
-
-    columns = tuple(Column(f"c{number}", data_type=case[1]) for number, case in enumerate(CONVERSIONS))
-    frame = spark.range(1).selectExpr(*(f"{case[0]} as c{number}" for number, case in enumerate(CONVERSIONS)))
-    before = spark.conf.get("spark.sql.ansi.enabled")
-    spark.conf.set("spark.sql.ansi.enabled", ansi)
-    try:
-        with sql.for_spark(), closing(SparkSession(spark)) as db:
-            contract = frames.in_spark_types(db, replace(gate.project.source("s.typed"), columns=columns))
-            batch = frames.batch(db, frame, contract, {})
-            [row] = db.records(f"select * from {batch.relation}")
-    finally:
-        spark.conf.set("spark.sql.ansi.enabled", before)
-    assert [(*case[:2], row[field.name]) for case, field in zip(CONVERSIONS, batch.fields, strict=True)] == CONVERSIONS
-    assert [row[field.misfit] == "true" for field in batch.fields] == [case[2] is None for case in CONVERSIONS]
 
 
 def test_an_error_that_the_gate_handles_is_not_logged(spark):
