@@ -7,7 +7,7 @@ from decimal import Decimal
 import duckdb
 import pyarrow as pa
 import yaml
-from projects import make_project, table, write
+from projects import dbt_results, make_project, run, table, write
 
 from python_gate import Gate
 
@@ -143,24 +143,24 @@ def rows(rng, number):
     return pa.table(drawn)
 
 
-def source(rng, name, tests):
+def source(rng, name, tests, draw_config=config):
     columns = {c: {"data_type": spec[0], "quote": c in QUOTED, "data_tests": []} for c, spec in COLUMNS.items()}
     own = []
     for test, draw in tests.items():
         column, arguments = draw(rng)
-        entry = {
-            test: {"name": f"{name}_{test.replace('.', '_')}", "arguments": arguments, "config": config(rng, test)}
+        settings = {
+            "name": f"{name}_{test.replace('.', '_')}",
+            "arguments": arguments,
+            "config": draw_config(rng, test),
         }
-        (columns[column]["data_tests"] if column else own).append(entry)
+        (columns[column]["data_tests"] if column else own).append({test: settings})
     return table(name, columns, {"min_rows": 0}, own)
 
 
-def build(folder, tests, tables, seed):
-    """A project whose warehouse holds the tables, and whose target `before` has only their parents. Gives the rows."""
-    rng = random.Random(seed)
-    data = {f"t{number}": rows(rng, number) for number in range(tables)}
+def make_warehouses(folder, sources, data):
+    """A project whose warehouse holds the data, and whose target `before` has only the parents."""
     other = {"sources": [{"name": "other", "tables": [{"name": "parents"}]}]}
-    make_project(folder, [source(rng, name, tests) for name in data], {"models/other.yml": other}, vars={"low": 1})
+    make_project(folder, sources, {"models/other.yml": other}, vars={"low": 1})
     profile = yaml.safe_load((folder / "profiles.yml").read_text())
     profile["customer"]["outputs"]["before"] = {"type": "duckdb", "path": "before/warehouse.duckdb"}
     write(folder, {"profiles.yml": profile, "before/.keep": ""})
@@ -170,7 +170,21 @@ def build(folder, tests, tables, seed):
             con.execute("create table other.parents as select id, id as n from unnest([0, 1, 2, 2, null]) t(id)")
             for name, arrow in stored.items():
                 con.from_arrow(arrow).to_table(f"raw.{name}")
+
+
+def build(folder, tests, tables, seed, draw_config=config):
+    """A project of random tables with random tests. Gives the rows."""
+    rng = random.Random(seed)
+    data = {f"t{number}": rows(rng, number) for number in range(tables)}
+    make_warehouses(folder, [source(rng, name, tests, draw_config) for name in data], data)
     return data
+
+
+def dbt_verdicts(folder, *options):
+    """Run real `dbt test`. Gives each test's status and count."""
+    done = run(folder, "dbt", "test", *options)
+    assert (folder / "target/run_results.json").exists(), done.stdout
+    return dbt_results(folder)
 
 
 def as_dbt_reports(checks):
