@@ -1,6 +1,6 @@
 {# Rows that moved by more than a share of their value in the period before. Any move away from 0 is too much. #}
 {% macro rule_change(model, column_name=none, order_by=none, partition_by=none, max_change=none) %}
-  {% do dq.text_argument('change', 'column_name', column_name) %}
+  {% set column_name = dq.sql_argument('change', 'column_name', column_name) %}
   {% set order = dq.list_argument('change', 'order_by', order_by, required=true) %}
   {% set parts = dq.list_argument('change', 'partition_by', partition_by) %}
   {% set share = dq.number_argument('change', 'max_change', max_change) %}
@@ -21,7 +21,8 @@
     where abs(moved_to * 1e0 - moved_from) > abs(moved_from * 1e0) * {{ share }} * 1.000000001
   {% endset %}
   {{ return({
-    'expects': column_name ~ ' to move by at most ' ~ dq.percent(share) ~ ' from one ' ~ order | join(', ') ~ ' to the next',
+    'expects': dq.worded(column_name) ~ ' to move by at most ' ~ dq.percent(share)
+      ~ ' from one ' ~ dq.worded(order) ~ ' to the next',
     'query': query,
     'rows': 'count(*)',
     'whole_table': true,

@@ -1,9 +1,9 @@
 {# Rows where the expression is false. Under a column it is still a whole expression. #}
 {% macro rule_expression(model, expression=none, max_rate=none, column_name=none) %}
-  {% do dq.text_argument('expression', 'expression', expression) %}
+  {% set expression = dq.sql_argument('expression', 'expression', expression) %}
   {{ return(dq.tolerating('expression', max_rate, {
-    'expects': expression | trim,
-    'fails': 'not (' ~ expression ~ '\n)',
+    'expects': dq.worded(expression),
+    'fails': 'not (' ~ expression ~ ')',
   })) }}
 {% endmacro %}
 

@@ -2,7 +2,7 @@
 {% macro rule_grain(model, columns=none, column_name=none) %}
   {% set key = dq.list_argument('grain', 'columns', columns or column_name, required=true) %}
   {{ return({
-    'expects': 'one row for each ' ~ key | join(', ') ~ ', with no null',
+    'expects': 'one row for each ' ~ dq.worded(key) ~ ', with no null',
     'fails': key | join(' is null or ') ~ ' is null',
     'key': key,
   }) }}

@@ -1,9 +1,9 @@
 {# Rows whose whole value doesn't match the regular expression. #}
 {% macro rule_matches(model, column_name=none, pattern=none, max_rate=none) %}
-  {% do dq.text_argument('matches', 'column_name', column_name) %}
+  {% set column_name = dq.sql_argument('matches', 'column_name', column_name) %}
   {% do dq.text_argument('matches', 'pattern', pattern) %}
   {{ return(dq.tolerating('matches', max_rate, {
-    'expects': column_name ~ ' to match ' ~ pattern,
+    'expects': dq.worded(column_name) ~ ' to match ' ~ pattern,
     'fails': 'not ' ~ dq.full_match(column_name, pattern),
   })) }}
 {% endmacro %}

@@ -41,7 +41,7 @@
     where {{ bounds.outside }}
   {% endset %}
   {{ return({
-    'expects': bounds.words ~ ' rows ' ~ ('for each ' ~ parts | join(', ') if parts else 'in the table'),
+    'expects': bounds.words ~ ' rows ' ~ ('for each ' ~ dq.worded(parts) if parts else 'in the table'),
     'query': query,
     'found': none if parts else "'found ' || max(row_count)",
     'whole_table': true,

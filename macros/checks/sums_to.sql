@@ -6,8 +6,8 @@
   {% endif %}
   {% do dq.number_argument('sums_to', 'tolerance', tolerance) %}
   {{ return({
-    'expects': parts ~ ' to be ' ~ total ~ ', within ' ~ tolerance,
-    'fails': '(' ~ parts ~ ') is null or abs(' ~ parts ~ ' - (' ~ total ~ ')) > ' ~ tolerance,
+    'expects': dq.worded(parts) ~ ' to be ' ~ dq.worded(total) ~ ', within ' ~ tolerance,
+    'fails': '(' ~ parts ~ ') is null or abs(' ~ parts ~ ' - (' ~ dq.ended(total) ~ ')) > ' ~ tolerance,
   }) }}
 {% endmacro %}
 

@@ -14,13 +14,23 @@
 {% endmacro %}
 
 
-{# One name or a list of them, as a list. #}
+{# Text that is SQL, ready to paste. #}
+{% macro sql_argument(test, argument, value) %}
+  {{ return(dq.ended(dq.text_argument(test, argument, value))) }}
+{% endmacro %}
+
+
+{# One name or a list of them, as a list, each ready to paste. #}
 {% macro list_argument(test, argument, value, required=false) %}
   {% set items = [] if value is none else [value] if value is string else value %}
   {% if items is not sequence or items is mapping or items | reject('string') | list or (required and not items) %}
     {{ dq.wrong_argument(test, argument, 'must be a column or a list of columns') }}
   {% endif %}
-  {{ return(items | list) }}
+  {% set ready = [] %}
+  {% for item in items %}
+    {% do ready.append(dq.ended(item)) %}
+  {% endfor %}
+  {{ return(ready) }}
 {% endmacro %}
 
 

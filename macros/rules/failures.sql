@@ -16,6 +16,8 @@
     rows            an aggregate of that query: how many rows of the table are at fault
     found           an aggregate of that query: what was found, in words, with no value of the data
     whole_table     the gate runs it on the table as it will be, not on the batch alone
+
+  A user's SQL may end in a `--` comment. It goes into SQL through `ended`, and into `expects` through `worded`.
 #}
 {% macro failures(model, rule) %}
   {%- if rule.query -%}
@@ -42,6 +44,29 @@
 {% endmacro %}
 
 
+{# A user's SQL, safe to follow with more: a line break ends any comment. #}
+{% macro ended(sql) %}
+  {{ return(sql ~ '\n' if '--' in sql | string else sql) }}
+{% endmacro %}
+
+
+{# A user's SQL for a sentence: on one line, without its comments. A list is joined with commas. #}
+{% macro worded(sql) %}
+  {% set quoted = "'[^']*'" ~ '|"[^"]*"|`[^`]*`' %}
+  {% set gap = '(?:\\s|--[^\\n]*|/\\*.*?\\*/)+' %}
+  {% set phrases = [] %}
+  {% for item in (sql if sql is sequence and sql is not string else [sql]) %}
+    {# The split keeps what is quoted, and gives none for a gap. #}
+    {% set words = [] %}
+    {% for piece in modules.re.split('(?s)(' ~ quoted ~ ')|' ~ gap, item | string) %}
+      {% do words.append(' ' if piece is none else piece) %}
+    {% endfor %}
+    {% do phrases.append(words | join | replace('\n', ' ') | trim) %}
+  {% endfor %}
+  {{ return(phrases | join(', ')) }}
+{% endmacro %}
+
+
 {# A row rule that lets a share of the rows fail, if `max_rate` is given. #}
 {% macro tolerating(test, max_rate, rule) %}
   {% if max_rate is not none %}
@@ -59,12 +84,12 @@
 {% macro bounds(value, low, high, inclusive=true) %}
   {% set outside, words = [], [] %}
   {% if low is not none %}
-    {% do outside.append(value ~ (' < ' if inclusive else ' <= ') ~ low) %}
-    {% do words.append(('at least ' if inclusive else 'above ') ~ low) %}
+    {% do outside.append(value ~ (' < ' if inclusive else ' <= ') ~ dq.ended(low)) %}
+    {% do words.append(('at least ' if inclusive else 'above ') ~ dq.worded(low)) %}
   {% endif %}
   {% if high is not none %}
-    {% do outside.append(value ~ (' > ' if inclusive else ' >= ') ~ high) %}
-    {% do words.append(('at most ' if inclusive else 'below ') ~ high) %}
+    {% do outside.append(value ~ (' > ' if inclusive else ' >= ') ~ dq.ended(high)) %}
+    {% do words.append(('at most ' if inclusive else 'below ') ~ dq.worded(high)) %}
   {% endif %}
   {{ return({'outside': outside | join(' or ') or 'false', 'words': words | join(' and ') or 'anything'}) }}
 {% endmacro %}
@@ -79,8 +104,9 @@
 {% macro aliases(expressions) %}
   {% set names = [] %}
   {% for expression in expressions %}
-    {% set plain = modules.re.fullmatch('[^\\W\\d]\\w*|"[^"]+"|`[^`]+`', expression) %}
-    {% do names.append(expression if plain else 'group_' ~ loop.index) %}
+    {% set name = dq.worded(expression) %}
+    {% set plain = modules.re.fullmatch('[^\\W\\d]\\w*|"[^"]+"|`[^`]+`', name) %}
+    {% do names.append(name if plain else 'group_' ~ loop.index) %}
   {% endfor %}
   {{ return(names) }}
 {% endmacro %}
