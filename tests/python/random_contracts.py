@@ -1,7 +1,9 @@
 """Seeded random tables with random tests, to compare the gate's verdicts with dbt's."""
 
 import datetime as dt
+import os
 import random
+from collections import defaultdict
 from decimal import Decimal
 
 import duckdb
@@ -11,6 +13,7 @@ from projects import dbt_results, make_project, run, table, write
 
 from python_gate import Gate
 
+SEED = int(os.environ.get("DQ_TEST_SEED", 1))
 NOW = dt.datetime.now(dt.timezone.utc).replace(tzinfo=None)
 PARENTS = "source('other', 'parents')"
 # Name: its SQL type, its Arrow type and the values that it draws from.
@@ -172,19 +175,40 @@ def make_warehouses(folder, sources, data):
                 con.from_arrow(arrow).to_table(f"raw.{name}")
 
 
-def build(folder, tests, tables, seed, draw_config=config):
+def build(folder, tests, tables, seed):
     """A project of random tables with random tests. Gives the rows."""
     rng = random.Random(seed)
     data = {f"t{number}": rows(rng, number) for number in range(tables)}
-    make_warehouses(folder, [source(rng, name, tests, draw_config) for name in data], data)
+    make_warehouses(folder, [source(rng, name, tests) for name in data], data)
     return data
 
 
-def dbt_verdicts(folder, *options):
+def write_csv_files(folder, data):
+    """The rows are numbered, as a row of nothing but nulls would be an empty line, which the gate skips."""
+    files = {name: folder / f"{name}.csv" for name in data}
+    with duckdb.connect() as con:
+        for name, arrow in data.items():
+            numbered = arrow.append_column("line", pa.array(range(len(arrow)), pa.int32()))
+            con.from_arrow(numbered).write_csv(str(files[name]))
+    return files
+
+
+def dbt_verdicts(folder):
     """Run real `dbt test`. Gives each test's status and count."""
-    done = run(folder, "dbt", "test", *options)
+    done = run(folder, "dbt", "test")
     assert (folder / "target/run_results.json").exists(), done.stdout
     return dbt_results(folder)
+
+
+def assert_each_passes_and_fails(verdicts, tests):
+    """A comparison proves little unless each test has both outcomes on some table, and none is an error."""
+    seen = defaultdict(set)
+    for name, (status, _) in verdicts.items():
+        seen[name.split("_", 1)[1]].add(status)
+    for statuses in seen.values():
+        statuses.discard("warn")
+    expected = {test.replace(".", "_"): {"pass", "fail"} for test in tests}
+    assert seen == expected, dict(seen)
 
 
 def as_dbt_reports(checks):
@@ -198,4 +222,4 @@ def as_dbt_reports(checks):
 
 def before_landing(folder, data):
     gate = Gate(folder, target="before")
-    return as_dbt_reports(check for name, arrow in data.items() for check in gate.check(f"s.{name}", arrow).checks)
+    return as_dbt_reports(check for name, batch in data.items() for check in gate.check(f"s.{name}", batch).checks)
