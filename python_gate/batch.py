@@ -1,18 +1,26 @@
-"""An extract, read and typed: what `inputs` hands to `engine` and `store`."""
+"""An extract, read and typed: what a destination hands to `engine` and `store`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+from python_gate import sql
+from python_gate.sql import Relation
 
 # Columns of `Batch.relation` beside the data. Names that start with `_dq_` are the gate's.
 ROW = "_dq_row"  # bigint, unique, rising in the order of arrival
 MALFORMED = "_dq_malformed"  # the text of a line that could not be split into columns, else null
+# Only in a replay.
+REJECT_ID = "_dq_reject_id"
+BATCH_NUMBER = "_dq_batch_number"  # of the batch that the row first came in
 
 # Columns that landed rows gain.
 BATCH_ID = "_batch_id"
 LOADED_AT = "_loaded_at"
+
+PLACE_BY_NUMBER = f"'row ' || {ROW}"
 
 
 @dataclass(frozen=True)
@@ -20,11 +28,13 @@ class Field:
     """A column that arrived."""
 
     name: str  # as the contract spells it, else the table, else the batch; the typed value's column
-    type: str  # the DuckDB type of the typed value
+    type: str  # of the typed value, as the destination names it
     raw: str  # the column that holds the value as it arrived; `name` itself when nothing was converted
+    raw_type: str
     misfit: str | None = None  # a boolean column, never null: the raw value doesn't fit, and the typed one is null
     expects: str = ""  # what fits, in words: "a decimal(9,2)", "a date written as %d/%m/%Y"
     lands: bool = True  # false under `extra_columns: ignore`
+    absent: str | None = None  # a boolean column, if only some rows came with this column: true for the others
 
 
 @dataclass(frozen=True)
@@ -40,13 +50,64 @@ class Fault:
 
 
 @dataclass(frozen=True)
+class Fingerprint:
+    """What recognises a batch: the same for the same values, in any order and from any kind of source.
+
+    It takes 9.50 for 9.5, and NA for a null. In a column that lands as text those differ, so `texts` has a digest of
+    how each such column spells these values. It is None for any other column, and NO_TEXTS where there are none.
+    """
+
+    method: str  # two fingerprints compare only if the same method made them
+    digest: str
+    texts: Mapping[str, str | None] = field(default_factory=dict)  # by lower-case name, for every column
+
+    NO_TEXTS = "0"
+
+    def __str__(self) -> str:
+        return f"{self.method}-{self.digest}" if self.method else self.digest
+
+    def matches(self, other: Fingerprint) -> bool:
+        if (self.method, self.digest) != (other.method, other.digest):
+            return False
+        for column in {*self.texts, *other.texts}:
+            digests = {each.texts.get(column, self.NO_TEXTS) for each in (self, other)}
+            if len(digests - {None}) > 1:
+                return False
+        return True
+
+
+@dataclass(frozen=True)
 class Batch:
-    relation: str | None  # a table or view that can be scanned many times; None when nothing could be read
+    relation: Relation | None  # can be scanned many times; None when nothing could be read
     rows: int = 0  # malformed lines included
     fields: tuple[Field, ...] = ()
     faults: tuple[Fault, ...] = ()
     malformed: int = 0  # with any, `relation` has the column MALFORMED, and their values are null
     spellings: dict[str, str] = field(default_factory=dict)  # by column: how its text was read, for the history
-    place: str = f"'row ' || {ROW}"  # SQL over `relation`: where a row came from, such as "orders.csv line 12"
+    place: str = PLACE_BY_NUMBER  # SQL over `relation`: where a row came from, such as "orders.csv line 12"
     changed: Callable[[], str | None] = lambda: None  # names a file that was rewritten since it was first read
     arrow: Any = None  # the pyarrow table that `relation` scans, column for column, if it is one
+    fingerprint: Fingerprint | None = None  # taken ahead for a load, and only if need be for a check
+
+    def raw_values(self, dialect: sql.Dialect) -> str:
+        """SQL over `relation`: a row's values as they arrived, as the quarantine keeps them."""
+        return dialect.json({field.name: dialect.name(field.raw) for field in self.fields})
+
+
+def only(rows: Relation, numbers: Relation) -> Relation:
+    """The rows that have one of these numbers. Both relations have the column ROW."""
+    return sql.where(rows, f"{ROW} in (select {ROW} from {numbers})")
+
+
+def without(rows: Relation, *numbers: Relation | None) -> Relation:
+    """The rows that have none of these numbers."""
+    conditions = [f"{ROW} not in (select {ROW} from {each})" for each in numbers if each]
+    return sql.where(rows, sql.all_of(conditions)) if conditions else rows
+
+
+def either(*numbers: Relation | None) -> Relation | None:
+    """The row numbers that are in any of these relations, perhaps more than once."""
+    given = [each for each in numbers if each]
+    if len(given) < 2:
+        return given[0] if given else None
+    return sql.union(f"select {ROW} from {each}" for each in given)

@@ -17,14 +17,16 @@ import yaml
 
 from python_gate import sql
 from python_gate.contract import Column, Contract, Project, Settings, Target, Test
-from python_gate.engine import decision
+from python_gate.destinations.duckdb.warehouse import no_warehouse, warehouse
+from python_gate.engine import checks, decide
 from python_gate.engine.dtypes import dtype_faults
 from python_gate.errors import ContractError, DataQualityError
-from python_gate.gate.passage import Passage, new_call
+from python_gate.gate import flow
+from python_gate.job import Call, Job
 from python_gate.outputs.announce import notify as notify
-from python_gate.project import lines, macros, settings
+from python_gate.project import lines, settings, sql_reader
 from python_gate.result import Check, Result
-from python_gate.store.warehouse import no_warehouse, warehouse
+from python_gate.sql import Relation
 
 log = logging.getLogger("dq")
 
@@ -68,23 +70,23 @@ def guarded_load(df: pd.DataFrame, cfg: CheckConfig, database: str | Path | None
         raise ContractError("`database` must be the path of a DuckDB file. Give the path, not a connection.")
     path = Path(database or os.environ.get("DQ_DATABASE") or "warehouse.duckdb").expanduser().resolve()
     target = Target(path=path, database=path.name.split(".")[0] or "warehouse")
+    job = Job(_contract(df, cfg, target.database), df)
     try:
-        return Passage(_project(target), _contract(df, cfg, target.database), warehouse(target), new_call("load")).run(
-            df
-        )
+        [result] = flow.run(warehouse(target), _project(target), [job], Call.new("load"))
     except DataQualityError as error:  # the alert has gone out; as in it, no value of the data is logged
         failed = [
             f"{check.name}: {check.summary}" for check in error.result.checks if check.status in ("fail", "error")
         ]
         log.error("%s was blocked. %s", cfg.table, ". ".join(failed))
         raise
+    return result
 
 
 def assert_schema(df: pd.DataFrame, dtypes: Mapping[str, Any]) -> Result:
     """Logical types are compared: `string` accepts `str` and object text, and `int64` accepts `Int32`."""
-    contract, df = Contract("frame"), _frame(df)
-    checks = [decision.fault(contract, fault) for fault in dtype_faults(df, dtypes)]
-    return _raised(_result(df, checks or [decision.own(contract, "schema", "pass", "the given dtypes")]))
+    contract = Contract("frame")
+    found = [checks.of_fault(contract, fault) for fault in dtype_faults(_frame(df), dtypes)]
+    return _raised(_result(df, found or [checks.own(contract, "schema", "pass", "the given dtypes")]))
 
 
 def check_null_rate(df: pd.DataFrame, column: str, threshold: float = 0.05, severity: str = "fail") -> Result:
@@ -151,15 +153,19 @@ def _bound(value: Any) -> Any:
     return None if value is None else sql.literal(str(value))
 
 
-def _test(rule: str, column: str | None, severity: str = "fail", **arguments: Any) -> Test:
+def _test(macro: str, column: str | None, severity: str = "fail", **arguments: Any) -> Test:
     if severity not in ("fail", "warn"):
         raise ContractError(f"severity is {severity!r}. Use 'fail' or 'warn'.")
     if not isinstance(column, str | None):
         raise ContractError(f"The column's name {column!r} isn't text. Use `df.rename(columns=str)`.")
-    columns, kind = (column,) if column else (), rule.removeprefix("dbt_")
-    rendered = macros.rule(rule, arguments | ({"column_name": sql.name(column)} if column else {}))
-    name = ".".join([kind, *columns])
-    return Test(name, kind, name, columns, rendered, severity="warn" if severity == "warn" else "error")
+    columns = (column,) if column else ()
+    if column:
+        arguments["column_name"] = sql.name(column)
+    rule = sql_reader.rule(macro, arguments, sql_reader.Context())
+    test = macro.removeprefix("dbt_")
+    name = ".".join([test, *columns])
+    severity = "warn" if severity == "warn" else "error"
+    return Test(name, test, name, columns, rule, kind=sql_reader.kind_of(rule), severity=severity)
 
 
 def _contract(df: pd.DataFrame, cfg: CheckConfig, database: str) -> Contract:
@@ -183,7 +189,7 @@ def _contract(df: pd.DataFrame, cfg: CheckConfig, database: str) -> Contract:
     schema, _, identifier = cfg.table.rpartition(".")
     return Contract(
         name=cfg.table,
-        relation=sql.name(database, schema or "main", identifier),
+        relation=Relation(sql.name(database, schema or "main", identifier)),
         database=database,
         schema=schema or "main",
         identifier=identifier,
@@ -202,23 +208,27 @@ def _narrowed(df: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
 def _one(
     df: pd.DataFrame, test: Test, beside: Mapping[str, pd.DataFrame] | None = None, columns: tuple[Column, ...] = ()
 ) -> Result:
-    columns, relation = columns or tuple(map(Column, test.columns)), sql.name("warehouse", "main", "frame")
+    columns = columns or tuple(map(Column, test.columns))
+    relation = Relation(sql.name("warehouse", "main", "frame"))
     contract = Contract("frame", relation=relation, columns=columns, tests=(test,), settings=Settings(min_rows=0))
     return _judge(contract, _narrowed(_frame(df), test.columns) if columns else df, beside)
 
 
 def _judge(contract: Contract, df: pd.DataFrame, beside: Mapping[str, pd.DataFrame] | None = None) -> Result:
     nowhere = no_warehouse(os.getpid())
-    return _raised(Passage(_project(nowhere.target), contract, nowhere, new_call("check")).run(df, beside))
+    job = Job(contract, df, frames=beside or {})
+    [result] = flow.run(nowhere, _project(nowhere.target), [job], Call.new("check"))
+    return _raised(result)
 
 
 def _project(target: Target) -> Project:
     return Project("", Path.cwd(), Path.cwd(), target, {})
 
 
-def _result(df: pd.DataFrame, checks: list[Check]) -> Result:
-    status = decision.verdict(checks, 0, already_loaded=False)
-    return Result("frame", status, len(df), len(df) * (status != "blocked"), 0, checks, command="check")
+def _result(df: pd.DataFrame, found: list[Check]) -> Result:
+    status = decide.status_of(found)
+    loaded = 0 if status == "blocked" else len(df)
+    return Result("frame", status, len(df), loaded, 0, found, command="check")
 
 
 def _raised(result: Result) -> Result:

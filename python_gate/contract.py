@@ -5,14 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from python_gate import sql
 from python_gate.errors import ContractError
+from python_gate.result import CheckKind
+from python_gate.rules import Rule
+from python_gate.sql import Relation
 
-# A rule's SQL holds these names where the engine puts the tested rows and the time of the call.
-MODEL = "_dq_model"
-CLOCK = "_dq_clock"
+LoadMode = Literal["append", "merge", "replace"]
+_NO_RELATION = Relation("")
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Column:
 class Settings:
     """A table's `meta.dq`, laid over its source's."""
 
-    load: str = "append"
+    load: LoadMode = "append"
     key: tuple[str, ...] = ()
     newer_by: str | None = None
     min_rows: int | None = None
@@ -51,31 +52,6 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Rule:
-    """What a check's macro returned. `macros/rules/failures.sql` explains the fields."""
-
-    expects: str
-    fails: str | None = None
-    key: tuple[str, ...] = ()
-    child: str | None = None
-    parent: str | None = None
-    parents: str | None = None
-    among: str | None = None
-    per: tuple[str, ...] = ()
-    select: str = "*"
-    beyond: str | None = None
-    query: str | None = None
-    rows: str | None = None
-    found: str | None = None
-    whole_table: bool = False
-
-    def words(self, where: str | None = None) -> tuple[str, ...]:
-        """The names in its SQL, in lower case."""
-        parts = [*self.key, self.child, self.fails, self.among, self.query, where]
-        return sql.words(" ".join(filter(None, parts)))
-
-
-@dataclass(frozen=True)
 class Test:
     """One data test with dbt's configuration. With neither `rule` nor `skip`, only real dbt can run it."""
 
@@ -86,6 +62,7 @@ class Test:
     id: str  # unique in its table, and unchanged when a threshold is edited
     columns: tuple[str, ...] = ()
     rule: Rule | None = None
+    kind: CheckKind = "data"
     skip: str | None = None  # why it can't run on a batch
     fault: str | None = None  # what is wrong with it
     severity: str = "error"
@@ -95,13 +72,18 @@ class Test:
     where: str | None = None
     limit: int | None = None
     row_failures: str | None = None
-    references: tuple[str, ...] = ()  # the relations that it reads besides the tested rows
+    references: tuple[Relation, ...] = ()  # the relations that it reads besides the tested rows
     owner: str | None = None
     description: str = ""  # why it has this threshold
     arguments: dict[str, Any] = field(default_factory=dict)
     location: str = ""
     unique_id: str = ""  # dbt's; empty for a check that `dbt test` doesn't run
     selector: str = ""  # selects it in dbt
+
+    @property
+    def has_default_thresholds(self) -> bool:
+        """Whether any failure at all counts, and each counts as one."""
+        return (self.fail_calc, self.warn_if, self.error_if, self.limit) == ("count(*)", "!= 0", "!= 0", None)
 
 
 @dataclass(frozen=True)
@@ -110,7 +92,7 @@ class Contract:
 
     name: str
     kind: str = "source"
-    relation: str = ""  # as SQL names it
+    relation: Relation = _NO_RELATION
     database: str = ""
     schema: str = "main"
     identifier: str = ""

@@ -1,6 +1,8 @@
-"""What can go wrong, by who has to act. Each error carries the exit code of the `dq` command."""
+"""What can go wrong, by who has to act. Each `GateError` carries the exit code of the `dq` command."""
 
 from __future__ import annotations
+
+from typing import Literal
 
 from python_gate.result import Result
 
@@ -29,3 +31,16 @@ class WarehouseError(GateError):
     """The warehouse can't be had now. This is the one error that is worth a retry."""
 
     exit_code = 3
+
+
+# A row broke a constraint; a name or a type doesn't suit the table; a file is damaged; or anything else.
+SqlErrorKind = Literal["constraint", "mismatch", "damaged input", "other"]
+
+
+class SqlError(Exception):
+    """A destination refused a statement. Callers never see it, as its text may quote a value of the data."""
+
+    def __init__(self, text: str, code: str, kind: SqlErrorKind = "other") -> None:
+        super().__init__(text)
+        self.code = code  # the destination's name for the error, which quotes nothing
+        self.kind = kind

@@ -6,7 +6,14 @@ import datetime as dt
 import shlex
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
+
+# `check` writes nothing. `test` is of the stored table, and `build` is dbt's.
+Command = Literal["check", "load", "replay", "test", "build"]
+Status = Literal["blocked", "already_loaded", "quarantined", "warned", "passed"]
+CheckStatus = Literal["pass", "warn", "quarantine", "fail", "error", "skipped"]
+# A test of the values, a test of their age, one of the gate's own checks, or a function of `extra=`.
+CheckKind = Literal["data", "freshness", "gate", "function"]
 
 BLOCKING = ("fail", "error")
 
@@ -15,7 +22,7 @@ BLOCKING = ("fail", "error")
 class Verdict:
     """What real dbt said of a test."""
 
-    status: str
+    status: CheckStatus
     failures: int
     message: str | None
 
@@ -26,7 +33,7 @@ class Check:
 
     name: str
     test: str
-    status: str  # pass, warn, quarantine, fail, error or skipped
+    status: CheckStatus
     columns: list[str] = field(default_factory=list)
     failures: int = 0  # dbt's count, also under the threshold
     failing_rows: int = 0
@@ -39,6 +46,7 @@ class Check:
     sample: tuple[dict[str, str | None], ...] = ()  # a few failing records, without sensitive columns
     location: str = ""
     warns: bool = False  # a skipped check that makes the batch `warned`
+    kind: CheckKind = "data"
 
     @property
     def summary(self) -> str:
@@ -54,29 +62,35 @@ class Check:
         return {key: getattr(self, key) for key in keys}
 
     def __str__(self) -> str:
-        lines = [f"  {self.status.upper()} {self.test}" + (f" ({', '.join(self.columns)})" if self.columns else "")]
-        lines += [f"    expected {self.expected}"] if self.expected else []
+        lines = [f"  {self.status.upper()} {self.test}"]
+        if self.columns:
+            lines[0] += f" ({', '.join(self.columns)})"
+        if self.expected:
+            lines.append(f"    expected {self.expected}")
         lines += [f"    {text}" for text in self.found.splitlines()]
         lines += [f"      {example}" for example in self.examples]
-        lines += [f"    {self.location}"] if self.location else []
+        if self.location:
+            lines.append(f"    {self.location}")
         return "\n".join(lines)
 
 
 @dataclass(frozen=True)
 class Result:
     table: str
-    status: str  # blocked, already_loaded, quarantined, warned or passed
+    status: Status
     rows: int
     loaded: int
     quarantined: int
     checks: list[Check]
     owner: str | None = None
-    command: str = "load"  # load, replay, check (nothing was written) or test (of the stored table)
+    command: Command = "load"
     run_id: str = ""
     batch_id: str | None = None
     as_of: dt.datetime | None = None
     superseded: int = 0  # of the quarantined rows, those that were closed at once
     in_project: bool = True  # false from the plain functions, which have no `dq` command to go on with
+    closed: int = 0  # open rejects of earlier batches that this one supersedes
+    replayable: int = 0  # of a repeat: its open rejects that today's contract lets through
 
     def to_dict(self) -> dict[str, Any]:
         counts = {key: getattr(self, key) for key in ("table", "status", "rows", "loaded", "quarantined")}
@@ -94,35 +108,49 @@ class Result:
         if self.status == "blocked":
             again = f"try it with `dq check {table} FILE`" if self.in_project else "run it again"
             return f"fix the data or the contract, then {again}"
-        if self.quarantined > self.superseded and self.in_project:
+        if not self.in_project:
+            return None
+        if self.replayable:
+            return f"`dq quarantine replay {table}`"
+        if self.quarantined > self.superseded:
             return f"`dq load {table} FILE`" if self.command == "check" else f"`dq quarantine list {table}`"
         return None
 
     def __str__(self) -> str:
         notable = [check for check in self.checks if check.status != "pass"]
-        passed = len(self.checks) - len(notable)
-        failed = self.status == "blocked" and self.command == "test"  # the rows are in the table already
-        verdict = "FAILED" if failed else self.status.upper().replace("_", " ")
-        lines = [f"{verdict} {self.table}: {passed} of {len(self.checks)} checks passed"]
-        lines += [self._state()] if self.command != "test" else []
+        verdict = self.status.upper().replace("_", " ")
+        if self.status == "blocked" and self.command == "test":
+            verdict = "FAILED"  # the rows are in the table already
+        lines = [f"{verdict} {self.table}: {len(self.checks) - len(notable)} of {len(self.checks)} checks passed"]
+        if self.command != "test":
+            lines.append(self._what_became_of_the_rows())
         skips = Counter(check.found for check in notable if check.status == "skipped")
         lines += [str(check) for check in notable if check.status != "skipped" or skips[check.found] < 3]
         lines += [f"  SKIPPED {count} checks: {reason}" for reason, count in skips.items() if count >= 3]
-        owners = dict.fromkeys(check.owner for check in notable if check.owner and check.status != "skipped")
-        lines += [f"Owner: {', '.join(owners)}"] if owners else []
-        lines += [f"Next: {self.next_step}"] if self.next_step else []
+        if owners := dict.fromkeys(check.owner for check in notable if check.owner and check.status != "skipped"):
+            lines.append(f"Owner: {', '.join(owners)}")
+        if self.next_step:
+            lines.append(f"Next: {self.next_step}")
         return "\n".join(lines)
 
-    def _state(self) -> str:
+    def _what_became_of_the_rows(self) -> str:
         arrived = f"{plural(self.rows, 'row')} arrived"
         if self.status == "blocked":
             return f"{arrived}; nothing was loaded, and the table is as it was."
         if self.status == "already_loaded":
-            return f"{arrived}; nothing was loaded, as the table has them from batch {self.batch_id}."
+            text = f"{arrived}; nothing was loaded, as they came before, in batch {self.batch_id}."
+            if self.replayable:
+                text += f" {self.replayable:,} of its rejected rows would pass now: replay them."
+            return text
         would = "would be " if self.command == "check" else ""
-        aside = f", {self.quarantined:,} {would}quarantined" if self.quarantined else ""
-        aside += f" ({self.superseded:,} superseded by a newer version, and closed)" if self.superseded else ""
-        return f"{arrived}: {self.loaded:,} {would}loaded{aside}."
+        text = f"{arrived}: {self.loaded:,} {would}loaded"
+        if self.quarantined:
+            text += f", {self.quarantined:,} {would}quarantined"
+        if self.superseded:
+            text += f" ({self.superseded:,} superseded by a newer version, and closed)"
+        if self.closed:
+            text += f"; {plural(self.closed, 'earlier rejected row')} {would}closed as superseded"
+        return f"{text}."
 
 
 def plural(count: int, noun: str) -> str:

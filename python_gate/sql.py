@@ -3,29 +3,20 @@
 from __future__ import annotations
 
 import datetime as dt
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import lru_cache
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NewType
 
-_SPARK = ContextVar("spark", default=False)
-_TOKEN = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")*)"|`([^`]*)`|([^\W\d][\w$]*)""")
+Relation = NewType("Relation", str)  # can follow `from`: a table's name, or a query in brackets
+Predicate = NewType("Predicate", str)  # can follow `where`
 
-
-@contextmanager
-def for_spark() -> Iterator[None]:
-    """Within it, names and values are written as Spark reads them, not DuckDB."""
-    token = _SPARK.set(True)
-    try:
-        yield
-    finally:
-        _SPARK.reset(token)
+TRUE = Predicate("true")
+FALSE = Predicate("false")
 
 
-def name(*parts: str) -> str:
-    """A quoted identifier; several parts make a qualified one."""
-    mark = "`" if _SPARK.get() else '"'
+def name(*parts: str, mark: str = '"') -> str:
+    """A quoted identifier. Several parts make a qualified one."""
     return ".".join(mark + part.replace(mark, mark * 2) + mark for part in parts)
 
 
@@ -41,23 +32,76 @@ def literal(value: object) -> str:
     if isinstance(value, float):
         return f"cast('{value!r}' as double)"
     if isinstance(value, dt.datetime):
-        return f"{'timestamp' if _SPARK.get() else 'timestamptz'} '{value.isoformat(' ')}'"
-    if _SPARK.get():  # it escapes with backslashes, and substitutes ${name} even between quotes
-        return "'" + re.sub(r"['\\{]", r"\\\g<0>", str(value)) + "'"
-    text = "'" + str(value).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
-    return f"({text})" if "\0" in str(value) else text
+        return f"timestamptz '{value.isoformat(' ')}'"
+    text = "'" + str(value).replace("'", "''") + "'"
+    if "\0" in text:
+        return "(" + text.replace("\0", "' || chr(0) || '") + ")"
+    return text
 
 
-def any_of(predicates: Iterable[str]) -> str:
-    return "(" + (" or ".join(f"({predicate})" for predicate in predicates) or "false") + ")"
+def any_of(predicates: Iterable[str]) -> Predicate:
+    parts = [f"({predicate})" for predicate in predicates]
+    return Predicate(f"({' or '.join(parts)})") if parts else FALSE
 
 
-def all_of(predicates: Iterable[str | None]) -> str:
-    return "(" + (" and ".join(f"({predicate}\n)" for predicate in predicates if predicate) or "true") + ")"
+def all_of(predicates: Iterable[str | None]) -> Predicate:
+    """A None among the predicates is left out."""
+    parts = [f"({predicate})" for predicate in predicates if predicate and predicate != TRUE]
+    return Predicate(f"({' and '.join(parts)})") if parts else TRUE
 
 
-@lru_cache(maxsize=4096)
-def words(text: str) -> tuple[str, ...]:
-    """The identifiers and keywords of a piece of SQL, unquoted and in lower case, without its string literals."""
-    found = (quoted.replace('""', '"') or ticked or bare for quoted, ticked, bare in _TOKEN.findall(text))
-    return tuple(dict.fromkeys(word.lower() for word in found if word))
+def subquery(query: str) -> Relation:
+    return Relation(f"({query})")
+
+
+def where(relation: str, predicate: str) -> Relation:
+    """The rows of a relation for which a predicate holds."""
+    return subquery(f"select * from {relation} where {predicate}")
+
+
+def union(queries: Iterable[str]) -> Relation:
+    return subquery(" union all ".join(queries))
+
+
+@dataclass(frozen=True)
+class Dialect(ABC):
+    """The SQL that differs between destinations. The engine and the store write the rest in a form that all accept."""
+
+    adapter: str  # as dbt names it
+    quote_mark: str
+    text_type: str
+    time_type: str  # of an instant
+    scans_once: bool  # a pass over the batch costs so much that all row tests must share one
+
+    def name(self, *parts: str) -> str:
+        return name(*parts, mark=self.quote_mark)
+
+    def names(self, columns: Iterable[str]) -> str:
+        return ", ".join(map(self.name, columns))
+
+    @abstractmethod
+    def literal(self, value: object) -> str: ...
+
+    @abstractmethod
+    def microseconds(self, instant: str) -> str:
+        """An instant as a whole number of microseconds since 1970."""
+
+    @abstractmethod
+    def together(self, expressions: Sequence[str]) -> str:
+        """One value that is never null, and is equal just where all of these are."""
+
+    @abstractmethod
+    def lowest(self, number: str, among: Predicate, count: int) -> str:
+        """An aggregate: a rising list of up to `count` of the numbers, which starts with the lowest."""
+
+    @abstractmethod
+    def json(self, values: Mapping[str, str]) -> str:
+        """The text of a JSON object with these expressions under these keys."""
+
+    @abstractmethod
+    def row_identity(self, raw_values: str, columns: Sequence[str]) -> str:
+        """From a row's raw values as JSON text, a value that is equal for the same row from any kind of source."""
+
+    @abstractmethod
+    def add_columns(self, table: Relation, columns: Mapping[str, str]) -> list[str]:
+        """The statements that give a table these columns, with these types."""

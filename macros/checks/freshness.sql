@@ -11,6 +11,7 @@
   {{ return({
     'expects': 'the newest ' ~ dq.worded(column) ~ ' to be at most ' ~ '%g' | format(hours) ~ ' hours old',
     'query': query,
+    'freshness': true,
     'found': "coalesce('it is ' || max(hours_old) || ' hours old', 'found no time that is not null or in the future')",
   }) }}
 {% endmacro %}

@@ -1,8 +1,8 @@
 {#
   The `dq` schema, defined once for both writers: `dq.record` and the gate. docs/history.md explains the columns.
-  A change here needs a new version and a migration of what users have stored.
+  A change here needs a new version. The gate migrates an older history by adding the columns that it lacks.
 #}
-{% macro history_version() %}{{ return(1) }}{% endmacro %}
+{% macro history_version() %}{{ return(2) }}{% endmacro %}
 
 
 {% macro history_tables() %}
@@ -12,7 +12,7 @@
       'run_id': 'text', 'layer': 'text', 'command': 'text', 'table_name': 'text', 'owner': 'text', 'status': 'text',
       'run_at': 'time', 'recorded_at': 'time', 'batch_id': 'text', 'fingerprint': 'text', 'arrived': 'bigint',
       'loaded': 'bigint', 'quarantined': 'bigint', 'volume_low': 'bigint', 'volume_high': 'bigint', 'spellings': 'text',
-      'export_uri': 'text', 'exported_at': 'time',
+      'export_uri': 'text', 'exported_at': 'time', 'batch_number': 'bigint', 'load_mode': 'text', 'text_digests': 'text',
     },
     'check_results': {
       'run_id': 'text', 'layer': 'text', 'table_name': 'text', 'check_id': 'text', 'check_name': 'text', 'test': 'text',
@@ -22,7 +22,7 @@
     'rejected_rows': {
       'reject_id': 'text', 'run_id': 'text', 'table_name': 'text', 'batch_id': 'text', 'place': 'text',
       'raw_values': 'text', 'malformed_line': 'text', 'reject_reason': 'text', 'owner': 'text', 'rejected_at': 'time',
-      'status': 'text', 'closed_at': 'time', 'closed_by': 'text', 'note': 'text',
+      'status': 'text', 'closed_at': 'time', 'closed_by': 'text', 'note': 'text', 'row_key': 'text', 'row_version': 'text',
     },
   }) }}
 {% endmacro %}

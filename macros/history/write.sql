@@ -27,8 +27,11 @@
 {% endmacro %}
 
 
+{# It names only the columns that the rows have, all of which are in every format. #}
 {% macro history_insert(table, rows) -%}
-  {%- set columns = dq.history_tables()[table] -%}
+  {%- set given, columns = {}, {} -%}
+  {%- for row in rows %}{% do given.update(row) %}{% endfor -%}
+  {%- for column, type in dq.history_tables()[table].items() if column in given %}{% do columns.update({column: type}) %}{% endfor -%}
   {%- set literals = {none: 'null'} -%}
   insert into {{ dq.history_schema() }}.{{ table }} ({{ columns | join(', ') }}) values
   {%- for row in rows %}

@@ -9,7 +9,7 @@
   and may add:
     among           a predicate: only these rows are judged
     per, select     one failure is a distinct value of `per`, shown as `select`; without them, a row
-    beyond          a predicate on `dq_failing` and `dq_rows`: bad rows count only when it holds
+    counts_when     a predicate on `dq_failing` and `dq_rows`: bad rows count only when it holds
 
   A measure has instead:
     query           a query of `model` that returns one row for each failure
@@ -18,6 +18,7 @@
     whole_table     the gate runs it on the table as it will be, not on the batch alone
 
   A user's SQL may end in a `--` comment. It goes into SQL through `ended`, and into `expects` through `worded`.
+    freshness       it judges the data's age: a replay skips it, and a repeat is still held to it
 #}
 {% macro failures(model, rule) %}
   {%- if rule.query -%}
@@ -27,7 +28,7 @@
     from (
       select
         *
-        {%- if rule.beyond %}, sum(dq_fails) over () as dq_failing, count(*) over () as dq_rows{% endif %}
+        {%- if rule.counts_when %}, sum(dq_fails) over () as dq_failing, count(*) over () as dq_rows{% endif %}
       from (
         select
           *,
@@ -39,7 +40,7 @@
         from {{ model }}
       ) dq_marked
     ) dq_counted
-    where dq_fails = 1 {%- if rule.beyond %} and {{ rule.beyond }}{% endif %}
+    where dq_fails = 1 {%- if rule.counts_when %} and {{ rule.counts_when }}{% endif %}
   {%- endif -%}
 {% endmacro %}
 
@@ -72,7 +73,7 @@
   {% if max_rate is not none %}
     {% set rate = dq.number_argument(test, 'max_rate', max_rate, 0, 1) %}
     {% do rule.update({
-      'beyond': 'dq_failing > ' ~ max_rate ~ ' * dq_rows',
+      'counts_when': 'dq_failing > ' ~ max_rate ~ ' * dq_rows',
       'expects': rule.expects ~ ' in all but ' ~ dq.percent(rate) ~ ' of the rows',
     }) %}
   {% endif %}

@@ -58,6 +58,7 @@
   {{ return({
     'expects': words,
     'query': query,
+    'freshness': true,
     'found': "coalesce('it is ' || round(max(age) / 3600, 1) || ' hours old', 'found no time')",
   }) }}
 {% endmacro %}

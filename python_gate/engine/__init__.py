@@ -1,1 +1,1 @@
-"""Contract + Batch -> check results. Only this package judges data."""
+"""Job + Batch + TableState -> Change. Only this package judges data. `judge.py` has the order of its steps."""

@@ -1,66 +1,98 @@
-"""A rejection changes the table as it will be, and so can fail more rows. Follow that until nothing changes."""
+"""Step 3: a rejection changes the table as it will be, and so can fail more rows. Follow that until nothing changes."""
 
 from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import cast
 
-from python_gate.batch import ROW
-from python_gate.engine.marks import Marks
-from python_gate.engine.probe import Probe
-from python_gate.engine.scene import Scene, without
+from python_gate.batch import ROW, without
+from python_gate.database import LocalDb
+from python_gate.engine.arrival import Arrival
+from python_gate.engine.loading import Loading
+from python_gate.engine.marks import Rows
+from python_gate.engine.outcome import Raised
+from python_gate.engine.plan import PlannedTest
+from python_gate.engine.row_tests import Marked
+from python_gate.engine.searches import Finder, Orphaned, Repeated, Search, searches_of
+from python_gate.engine.table_after import TableAfter, can_clash, table_before
+from python_gate.rules import ReferenceRule, UniqueRule
+from python_gate.sql import Relation
 
 _ROUNDS = 3  # after these, a chain of self-references is followed to its end at once
 
 
-def staying(scene: Scene, probe: Probe, rejected: str | None) -> str | None:
-    """The stored rows that stay, if a landing row could share this rule's key with one."""
-    return scene.stored(scene.leaving(rejected)) if probe.rule.key and not scene.replaces_by(probe.rule.key) else None
+def after_rejections(arrival: Arrival, marked: Marked) -> TableAfter:
+    rejected = marked.rejected if arrival.load.mode == "replace" else None
+    return TableAfter(arrival, marked.accepted.relation, rejected)
 
 
-def settle(scene: Scene, marks: Marks, rejecting: Callable[[], Sequence[Probe]]) -> None:
-    table = scene.contract.relation
-    # Under `merge` and `replace`, a rejected row's stored version stays, and may hold a value that is unique.
-    keeps = scene.mode != "append" and scene.stored_types
-    open_ended = [
-        p
-        for p in marks.probes
-        if table in p.test.references or (keeps and p.rule.key and not scene.replaces_by(p.rule.key))
-    ]
-    for number in itertools.count(1):
-        rejected, more = marks.numbers(rejecting()) if open_ended else None, False
-        if rejected is None:
-            return
-        landing, will_be = without(scene.tested, rejected), scene.will_be(rejected)
-        for probe in open_ended:
-            if probe.rule.parents:
-                query = marks.orphans(probe, probe.rule.parents.replace(table, will_be), landing)
-            elif stored := staying(scene, probe, rejected):
-                query = marks.clashes(probe, stored, landing)
-            else:
-                query = marks.alone(probe, (probe.rule.fails or "false").replace(table, will_be), landing)
-            if marks.add(probe, f"select {ROW} from {without(f'({query})', marks.numbers([probe]))}"):
-                more = True
-                if number >= _ROUNDS and scene.db.is_local and probe.rule.parents and probe in rejecting():
-                    probe.hits.append(_descendants(scene, probe, landing, marks.subject.alias))
+def searches_on(test: PlannedTest, after: TableAfter) -> list[Search]:
+    """A test's searches, against the table as it will be."""
+    load = after.load
+    tables = after.tables() if load.contract.relation in test.rule.reads.tables else load.tables
+    stored = after.staying_rivals(test.rule) if isinstance(test.rule, UniqueRule) else None
+    return searches_of(test, tables, stored)
+
+
+def cascade(arrival: Arrival, marked: Marked) -> Marked:
+    load = arrival.load
+    affected = [test for test in marked.marks.tallies if _feels_rejections(load, test)]
+    for round_ in itertools.count(1):
+        if not affected or not marked.quarantining:
+            break
+        more = [(test, found) for test in affected for found in _newly_failing(arrival, marked, test, round_)]
         if not more:
-            return
-        marks.scan()
+            break
+        marked = replace(marked, marks=marked.marks.also(more))
+    return marked
 
 
-def _descendants(scene: Scene, probe: Probe, landing: str, alias: str) -> str:
-    """Every row below the newest orphans, through parents that no other row and no stored row can stand in for."""
-    rule, stored = probe.rule, scene.stored(scene.own_rows)
-    value = f"select {rule.parent} as _dq_value"
-    parents = f"{value}, min({ROW}) as _dq_above from {landing} {alias} group by 1 having count(*) = 1"
-    if stored and scene.mode != "replace":
-        parents = f"select * from ({parents}) anti join ({value} from {stored} {alias}) using (_dq_value)"
-    children = f"select {ROW}, {rule.child} as _dq_value from {probe.scope(landing, alias)} where {rule.among}\n"
+def _feels_rejections(load: Loading, test: PlannedTest) -> bool:
+    if load.contract.relation in test.rule.reads.tables:
+        return True
+    # Under `merge` and `replace`, a rejected row's stored version stays, and may hold a value that is unique.
+    keeps_versions = load.mode != "append" and bool(load.stored_types)
+    return keeps_versions and isinstance(test.rule, UniqueRule) and can_clash(load, test.rule)
+
+
+def _newly_failing(arrival: Arrival, marked: Marked, test: PlannedTest, round_: int) -> list[Relation | Raised]:
+    if marked.outcomes[test].raised:
+        return []
+    db = marked.db
+    finder = Finder(db, marked.accepted)
+    more: list[Relation | Raised] = []
+    for search in searches_on(test, after_rejections(arrival, marked)):
+        found = None if isinstance(search, Repeated) else finder.find(search)
+        if isinstance(found, Raised):
+            return [found]
+        new = found and db.keep(f"select {ROW} from {without(found, marked.marks.numbers([test]))}").if_any
+        if not new:
+            continue
+        more.append(new)
+        is_long_chain = round_ >= _ROUNDS and isinstance(search, Orphaned) and test in marked.quarantining
+        if is_long_chain and db.is_local:
+            more.append(_descendants(arrival.load, test, cast(Orphaned, search), marked.accepted, new))
+    return more
+
+
+def _descendants(load: Loading, test: PlannedTest, search: Orphaned, rows: Rows, orphans: Relation) -> Relation:
+    """Every row below the orphans, through parents that no other row and no stored row can stand in for."""
+    assert isinstance(test.rule, ReferenceRule)
+    db = cast(LocalDb, load.db)
+    value = f"{test.rule.parent} as _dq_child"
+    parents = (
+        f"select {value}, min({ROW}) as _dq_above from {rows.relation} {rows.alias} group by 1 having count(*) = 1"
+    )
+    if stored := table_before(load):
+        parents = f"select * from ({parents}) anti join (select {value} from {stored} {rows.alias}) using (_dq_child)"
     below = defaultdict(list)
-    for parent, child in scene.db.rows(f"select _dq_above, {ROW} from ({children}) join ({parents}) using (_dq_value)"):
+    for parent, child in db.rows(
+        f"select _dq_above, {ROW} from {search.children(rows)} join ({parents}) using (_dq_child)"
+    ):
         below[parent].append(child)
-    lost = [number for (number,) in scene.db.rows(f"select {ROW} from {probe.hits[-1]}")]
+    lost = [number for (number,) in db.rows(f"select {ROW} from {orphans}")]
     for number in lost:
         lost.extend(below.pop(number, ()))
-    return scene.db.keep_numbers(lost)
+    return db.row_numbers(lost)

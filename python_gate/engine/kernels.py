@@ -7,7 +7,8 @@ to DuckDB. A property test holds the two equal.
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import reduce
 from typing import Any
@@ -17,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from python_gate import sql
-from python_gate.engine.session import Session
+from python_gate.database import Db
 
 Node = dict[str, Any]
 Columns = Mapping[str, Any]  # by lower-case name
@@ -33,6 +34,8 @@ _COMPARISONS = {
 }
 _FLOATS = {pa.float32(): "FLOAT", pa.float64(): "DOUBLE"}
 _PARSED: dict[str, Node] = {}
+_NAMED: dict[str, tuple[str, ...]] = {}
+_COMPILED: dict[tuple[str, Any], Compiled] = {}
 
 
 class Unsupported(Exception):
@@ -44,12 +47,63 @@ def _require(supported: object) -> None:
         raise Unsupported
 
 
-def parse(db: Session, text: str) -> Node:
-    if text not in _PARSED:
-        [(tree,)] = db.rows(f"select json_serialize_sql({sql.literal(f'select ({text}{chr(10)})')})")
+@dataclass(frozen=True)
+class Compiled:
+    kernel: Kernel | bool  # a boolean if the predicate has that value for all rows
+    columns: tuple[str, ...] = ()  # that it reads
+    is_slow: bool = False  # it matches a pattern
+
+
+class Table:
+    """A pyarrow table, as the kernels read it."""
+
+    def __init__(self, db: Db, table: Any) -> None:
+        self._db = db
+        self.arrays: dict[str, Any] = dict(zip(table.column_names, table.columns, strict=True))
+        self.types = {name.lower(): array.type for name, array in self.arrays.items()}
+        self.columns: Columns = {name.lower(): computable(array) for name, array in self.arrays.items()}
+
+    def compile(self, predicate: str) -> Compiled:
+        if predicate == sql.TRUE:
+            return Compiled(True)
+        tree = parse(self._db, predicate)
+        if predicate not in _NAMED:
+            _NAMED[predicate] = tuple({str(node["column_names"][0]).lower() for node in _having(tree, "column_names")})
+        names = _NAMED[predicate]
+        types = tuple(self.types.get(name) for name in names)
+        _require(not any(kind is None or isinstance(kind, pa.BaseExtensionType) for kind in types))
+        if (predicate, types) not in _COMPILED:
+            try:
+                kernel = compiled(tree, self.types)
+            except KeyError:  # another version of DuckDB shapes this node differently
+                raise Unsupported from None
+            is_slow = any(node["function_name"] == "regexp_full_match" for node in _having(tree, "function_name"))
+            _COMPILED[predicate, types] = Compiled(kernel, names, is_slow)
+        return _COMPILED[predicate, types]
+
+    def exact_columns(self, expressions: Sequence[str]) -> list[str]:
+        """The expressions must be bare columns, of types whose values compare here as they do in DuckDB."""
+        names = [column(parse(self._db, text), self.types) for text in expressions]
+        _require(all(family(self.types[name]) for name in names))
+        return names
+
+
+def parse(db: Db, expression: str) -> Node:
+    if expression not in _PARSED:
+        [(tree,)] = db.rows(f"select json_serialize_sql({sql.literal(f'select ({expression})')})")
         statements = json.loads(tree).get("statements") or [{"node": {}}]
-        _PARSED[text] = next(iter(statements[0]["node"].get("select_list", ())), {"type": "ERROR"})
-    return _PARSED[text]
+        _PARSED[expression] = next(iter(statements[0]["node"].get("select_list", ())), {"type": "ERROR"})
+    return _PARSED[expression]
+
+
+def _having(tree: Any, key: str) -> Iterator[Node]:
+    """The nodes of a tree that have a value under this key."""
+    if isinstance(tree, dict):
+        if tree.get(key):
+            yield tree
+        tree = list(tree.values())
+    for child in tree if isinstance(tree, list) else ():
+        yield from _having(child, key)
 
 
 def column(node: Node, types: Mapping[str, Any]) -> str:
@@ -82,7 +136,8 @@ def computable(array: Any) -> Any:
 def _constant(node: Node, kind: Any) -> Any:
     """A literal as a scalar of a column's type, if that leaves it as it is."""
     literal = node.get("literal") or {}
-    text, is_number = literal.get("text", ""), literal.get("kind") in ("INTEGER", "NUMERIC")
+    text = literal.get("text", "")
+    is_number = literal.get("kind") in ("INTEGER", "NUMERIC")
     if family(kind) == "text" and literal.get("kind") == "STRING":
         return pa.scalar(text, kind)
     _require(is_number and len(text) <= 15 and not text.strip("-.0123456789"))
@@ -111,20 +166,13 @@ def compiled(node: Node, types: Mapping[str, Any]) -> Kernel | bool:
     """A function of the columns, or the predicate's value if that is the same for all rows."""
     shape = node["type"]
     if shape in ("CONJUNCTION_OR", "CONJUNCTION_AND"):
-        decisive, parts = bool(shape == "CONJUNCTION_OR"), []
-        for child in node["children"]:
-            if (part := compiled(child, types)) is decisive and child["type"] == "COMPARE_IN":
-                return decisive  # a test of the type guards what follows
-            parts += [] if part is (not decisive) else [part]
-        kernels = [part for part in parts if not isinstance(part, bool)]
-        if decisive in parts or not kernels:
-            return decisive if parts else not decisive
-        return lambda columns: reduce(pc.or_kleene if decisive else pc.and_kleene, (k(columns) for k in kernels))
+        return _conjunction(node["children"], types, is_or=shape == "CONJUNCTION_OR")
     if shape == "OPERATOR_NOT":
         inner = compiled(node["children"][0], types)
         return (not inner) if isinstance(inner, bool) else lambda columns: pc.invert(inner(columns))
     if shape in ("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL"):
-        name, test = column(node["children"][0], types), pc.is_null if shape == "OPERATOR_IS_NULL" else pc.is_valid
+        name = column(node["children"][0], types)
+        test = pc.is_null if shape == "OPERATOR_IS_NULL" else pc.is_valid
         _require(family(types[name]) or types[name] in (*_FLOATS, pa.bool_()))
         return lambda columns: test(columns[name])
     if shape in _COMPARISONS:
@@ -140,9 +188,30 @@ def compiled(node: Node, types: Mapping[str, Any]) -> Kernel | bool:
     return _match(_arguments(node, "regexp_full_match"), types)
 
 
+def _conjunction(children: list[Node], types: Mapping[str, Any], is_or: bool) -> Kernel | bool:
+    """One true part decides an `or`, and one false part an `and`."""
+    is_decided = False
+    kernels = []
+    for child in children:
+        part = compiled(child, types)
+        if part is is_or and child["type"] == "COMPARE_IN":
+            return is_or  # a test of the type guards what follows
+        if isinstance(part, bool):
+            is_decided |= part is is_or
+        else:
+            kernels.append(part)
+    if is_decided:
+        return is_or
+    if not kernels:
+        return not is_or
+    combine = pc.or_kleene if is_or else pc.and_kleene
+    return lambda columns: reduce(combine, (kernel(columns) for kernel in kernels))
+
+
 def _comparison(node: Node, types: Mapping[str, Any]) -> Kernel:
     """NaN would compare differently, but a typed batch has none."""
-    compare, left = _COMPARISONS[node["type"]], column(node["left"], types)
+    compare = _COMPARISONS[node["type"]]
+    left = column(node["left"], types)
     if node["right"]["type"] != "COLUMN_REF":
         constant = _constant(node["right"], types[left])
         return lambda columns: compare(columns[left], constant)
@@ -171,7 +240,8 @@ def _null_like(result: Any, source: Any) -> Any:
 def _match(arguments: list[Node], types: Mapping[str, Any]) -> Kernel:
     """Both use RE2."""
     _require(len(arguments) == 2)
-    name, pattern = _cast(arguments[0], "varchar", types), _constant(arguments[1], pa.string()).as_py()
+    name = _cast(arguments[0], "varchar", types)
+    pattern = _constant(arguments[1], pa.string()).as_py()
     whole = rf"\A(?:{pattern})\z"
     try:
         for each in (pattern, whole):

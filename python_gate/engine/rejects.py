@@ -1,41 +1,115 @@
-"""The rows that are set aside, with their raw values and every reason."""
+"""What a batch does to the quarantine: the rows that it sets aside, and the earlier ones that it closes."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from python_gate import sql
-from python_gate.batch import MALFORMED, ROW
-from python_gate.engine.marks import Marks
-from python_gate.engine.probe import Probe
-from python_gate.engine.scene import Scene, only
+from python_gate.batch import MALFORMED, REJECT_ID, ROW, only
+from python_gate.change import RejectChange
+from python_gate.database import Kept
+from python_gate.engine.arrival import Arrival
+from python_gate.engine.loading import Loading
+from python_gate.engine.plan import PlannedTest
+from python_gate.engine.repeats import FUNCTION_REASON
+from python_gate.engine.row_tests import Marked
+from python_gate.engine.versions import Versions, batch_number
+from python_gate.sql import Relation
 
 
-def _reason(probe: Probe) -> str:
-    test = probe.test
-    if test.id.startswith("extra."):
-        return f"extra({test.name})"
-    return f"{test.test}({', '.join(test.columns) or probe.rule.expects})"
+def set_aside(arrival: Arrival, marked: Marked, versions: Versions) -> Relation | None:
+    """The batch's rows that go to the quarantine, in the shape of `RejectChange.added`."""
+    load = arrival.load
+    literal = load.dialect.literal
+    owner = literal(load.contract.owner)
+    queries = []
+    if marked.quarantining:
+        owners = " ".join(f"when {test.flag} then {literal(test.test.owner)}" for test in marked.quarantining)
+        rejected = marked.marks.flagged(marked.quarantining)
+        queries.append(_rejects(load, rejected, _reasons(load, marked), f"case {owners} end", "open"))
+    if load.batch.malformed:
+        queries.append(_rejects(load, _new_malformed_lines(arrival), "'format'", owner, "open", are_lines=True))
+    if versions.superseded and not load.state.repeat:  # a repeat's are accounted for by its first landing
+        older = only(arrival.everything, versions.superseded)
+        queries.append(_rejects(load, older, "'superseded'", owner, "superseded"))
+    return sql.union(queries) if queries else None
 
 
-def query(scene: Scene, marks: Marks, rejecting: Sequence[Probe]) -> str | None:
-    """In the shape of `Landing.rejected`."""
-    raw, owner, parts = scene.raw_values(), sql.literal(scene.contract.owner), []
-    if rejecting:
-        pairs = [(marks.flag(probe), probe) for probe in rejecting]
-        reasons = ", ".join(f"case when {flag} then {sql.literal(_reason(probe))} end" for flag, probe in pairs)
-        owners = " ".join(f"when {flag} then {sql.literal(probe.test.owner)}" for flag, probe in pairs)
-        reason, first_owner = f"concat_ws('; ', {reasons})", f"case {owners} end"
-        parts.append((raw, "null", reason, first_owner, "'open'", marks.flagged(rejecting)))
-    if scene.batch.malformed:
-        known = scene.repeat.set_aside if scene.repeat else None  # when a batch lands again
-        lines = sql.all_of([f"{MALFORMED} is not null", known and f"{MALFORMED} not in ({known})"])
-        parts.append(("null", MALFORMED, "'format'", owner, "'open'", f"{scene.arrived} where {lines}"))
-    if scene.superseded:
-        parts.append((raw, "null", "'superseded'", owner, "'superseded'", only(scene.arrived, scene.superseded)))
-    names = ("raw_values", "malformed_line", "reject_reason", "owner", "status")
-    selects = []
-    for *values, source in parts:
-        columns = ", ".join(f"{value} as {name}" for value, name in zip(values, names, strict=True))
-        selects.append(f"select {ROW} as number, {scene.batch.place} as place, {columns} from {source}")
-    return " union all ".join(selects) or None
+def superseded_earlier(arrival: Arrival, landing: Relation) -> Kept | None:
+    """The `reject_id`s of earlier batches' open rejects that are out of date once these rows land."""
+    load = arrival.load
+    open_rejects = load.state.open_rejects
+    if not open_rejects or load.mode == "append":
+        return None
+    if load.mode == "replace":
+        conditions = [f"batch_number < {load.state.batch_number}"]
+        if arrival.has_unreadable_keys:  # it deletes no stored row that it lacks, so an unknown one may still be fixed
+            conditions.append("row_key is not null")
+        return load.db.keep(f"select reject_id from {open_rejects} where {sql.all_of(conditions)}")
+    is_older = f"r.batch_number < {batch_number(load, 'b')}"
+    if load.newer_by:
+        theirs = f"try_cast(r.row_version as {load.columns[load.newer_by.lower()].type})"
+        mine = load.dialect.name("b", load.newer_by)
+        is_older = f"({theirs} < {mine} or ({theirs} = {mine} and {is_older}))"
+    if load.job.is_replay:  # its own rows get their fates from their tests
+        open_rejects = sql.where(open_rejects, f"reject_id not in (select {REJECT_ID} from {load.batch.relation})")
+    pairs = f"{open_rejects} r join {landing} b on r.row_key = {load.key_text('b')} and {is_older}"
+    return load.db.keep(f"select distinct r.reject_id from {pairs}")
+
+
+def change(arrival: Arrival, marked: Marked, versions: Versions, earlier: Kept | None) -> RejectChange:
+    """`earlier` are the rejects of other batches that this one supersedes."""
+    load = arrival.load
+    no_key = f"cast(null as {load.dialect.text_type})"
+    closed = []
+    if earlier and earlier.size:
+        closed.append(f"select reject_id, 'superseded' as status, {no_key} as row_key from {earlier.relation}")
+    if not load.job.is_replay:
+        return RejectChange(set_aside(arrival, marked, versions), closed=sql.union(closed) if closed else None)
+    fate = f"select {REJECT_ID} as reject_id"
+    closed.append(f"{fate}, 'replayed' as status, {load.key_text('b')} as row_key from {marked.accepted.relation} b")
+    if versions.superseded:
+        closed.append(f"{fate}, 'superseded', {no_key} from {only(arrival.everything, versions.superseded)}")
+    still_open = None
+    if marked.quarantining:
+        rejected = marked.marks.flagged(marked.quarantining)
+        still_open = sql.subquery(f"{fate}, {_reasons(load, marked)} as reject_reason from {rejected}")
+    return RejectChange(closed=sql.union(closed), still_open=still_open)
+
+
+def _rejects(load: Loading, rows: Relation, reason: str, owner: str, status: str, are_lines: bool = False) -> str:
+    text = load.dialect.text_type
+    version = load.dialect.name("b", load.newer_by) if load.newer_by else "null"
+    values = {
+        "number": ROW,
+        "place": load.batch.place,
+        "raw_values": f"cast(null as {text})" if are_lines else load.batch.raw_values(load.dialect),
+        "malformed_line": MALFORMED if are_lines else f"cast(null as {text})",
+        "reject_reason": reason,
+        "owner": owner,
+        "status": f"'{status}'",
+        "row_key": load.key_text("b"),
+        "row_version": f"cast({version} as {text})",
+    }
+    return f"select {', '.join(f'{value} as {name}' for name, value in values.items())} from {rows} b"
+
+
+def _reasons(load: Loading, marked: Marked) -> str:
+    """SQL over the flagged rows: every test that rejects the row."""
+    reasons = (f"case when {test.flag} then {load.dialect.literal(_reason(test))} end" for test in marked.quarantining)
+    return f"concat_ws('; ', {', '.join(reasons)})"
+
+
+def _reason(planned: PlannedTest) -> str:
+    test = planned.test
+    if test.kind == "function":
+        return f"{FUNCTION_REASON}{test.name})"
+    return f"{test.test}({', '.join(test.columns) or planned.rule.expects})"
+
+
+def _new_malformed_lines(arrival: Arrival) -> Relation:
+    """When a batch lands again, the quarantine has its malformed lines already."""
+    conditions = [f"{MALFORMED} is not null"]
+    repeat = arrival.load.state.repeat
+    if repeat and repeat.rejects:
+        known = f"select malformed_line from {repeat.rejects} where malformed_line is not null"
+        conditions.append(f"{MALFORMED} not in ({known})")
+    return sql.where(arrival.everything, sql.all_of(conditions))

@@ -1,4 +1,4 @@
-"""Judge a table where it is stored, as `dbt test` would."""
+"""Judge a table where it is stored, as `dbt test` would: plan, mark, measure and explain."""
 
 from __future__ import annotations
 
@@ -8,44 +8,46 @@ from collections.abc import Sequence
 from python_gate import sql
 from python_gate.batch import ROW
 from python_gate.contract import Contract, Test
-from python_gate.engine.marks import Marks, Subject
-from python_gate.engine.measures import measure
-from python_gate.engine.probe import Probe
-from python_gate.engine.session import Session, SqlError
+from python_gate.database import Db, Kept
+from python_gate.engine.examples import Label, Labels, illustrated
+from python_gate.engine.explain import check_of
+from python_gate.engine.marks import Rows
+from python_gate.engine.measure import Measuring
+from python_gate.engine.outcome import can_plan
+from python_gate.engine.plan import PlannedTest, filter_of, flag
+from python_gate.engine.row_tests import Marked, mark
+from python_gate.engine.searches import searches_of
+from python_gate.errors import SqlError
 from python_gate.result import Check
+from python_gate.rules import MeasureRule
 
 
 def run_tests(
-    db: Session, contract: Contract, tests: Sequence[Test], columns: Sequence[str], clock: dt.datetime
+    db: Db, contract: Contract, tests: Sequence[Test], columns: Sequence[str], clock: dt.datetime
 ) -> dict[str, Check]:
-    """The outcomes by unique id. A test that is left out has to go to real dbt."""
-    raw = {name.lower(): (name, name) for name in columns}
-    probes = [Probe.of(test, test.rule, raw) for test in tests if test.rule]
+    """The checks by unique id. A test that is left out has to go to real dbt."""
+    named = {name.lower(): Label(name, name) for name in columns}
+    key = [column.lower() for column in contract.settings.key if column.lower() in named]
+    labels = Labels(named, contract.sensitive, key)
     try:
-        relation, size = _numbered(db, contract, raw)
+        rows = Rows(*_numbered(db, contract, has_own_rowid="rowid" in named), db.dialect.name(contract.identifier))
     except SqlError:
         return {}
-    subject = Subject(
-        relation,
-        size,
-        sql.name(contract.identifier),
-        raw,
-        contract.sensitive,
-        leading=[c.lower() for c in contract.settings.key if c.lower() in raw],
-    )
-    marks = Marks(db, subject, [probe for probe in probes if not probe.rule.query])
-    for probe in probes:
-        if probe.rule.query:
-            measure(db, probe, subject, clock)
-        else:
-            marks.prepare(probe)
-    marks.scan()
-    marks.illustrate()
-    return {probe.test.unique_id: probe.check(contract.sensitive) for probe in probes}
+    planned = [
+        PlannedTest(test, test.rule, flag(position), test.rule.reads.among(named), filter_of(test))
+        for position, test in enumerate(tests)
+        if test.rule
+    ]
+    searches = {test: searches_of(test, {}) for test in planned if not isinstance(test.rule, MeasureRule)}
+    outcomes = illustrated(Marked(db, rows, mark(db, rows, searches)), labels)
+    measuring = Measuring(db, clock, labels.sensitive)
+    outcomes |= {test: measuring.outcome(test, rows) for test in planned if test not in searches}
+    return {test.test.unique_id: check_of(test, outcomes[test], labels.sensitive) for test in planned}
 
 
-def _numbered(db: Session, contract: Contract, raw: dict[str, tuple[str, str]]) -> tuple[str, int]:
+def _numbered(db: Db, contract: Contract, has_own_rowid: bool) -> Kept:
     """A table has row ids. A view is computed once, for all of its tests."""
-    if "rowid" not in raw and not db.plan_error(query := f"select *, rowid as {ROW} from {contract.relation}"):
-        return f"({query})", db.rows(f"select count(*) from {contract.relation}")[0][0]
+    query = f"select *, rowid as {ROW} from {contract.relation}"
+    if not has_own_rowid and can_plan(db, query):
+        return Kept(sql.subquery(query), db.rows(f"select count(*) from {contract.relation}")[0][0])
     return db.keep(f"select *, row_number() over () as {ROW} from {contract.relation}")

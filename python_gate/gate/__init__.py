@@ -1,4 +1,4 @@
-"""The gate. Only this package knows the order in which the others are called."""
+"""The gate: the calls that users make. `flow.py` has the way of a batch."""
 
 from __future__ import annotations
 
@@ -6,23 +6,29 @@ import datetime as dt
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from python_gate import destinations
 from python_gate.contract import Project
-from python_gate.engine.extra import Extra
-from python_gate.errors import ContractError
-from python_gate.gate.passage import Passage, history_ddl, new_call
+from python_gate.database import Destination
+from python_gate.errors import WarehouseError
+from python_gate.gate import flow
+from python_gate.gate.jobs import statements_worded
+from python_gate.job import Call, Job, RuleFunction
 from python_gate.outputs.announce import announce, announce_dbt
 from python_gate.project.cache import ProjectCache
-from python_gate.result import Result
+from python_gate.project.macros import macros
+from python_gate.result import Command, Result
 from python_gate.store import crashes
 from python_gate.store.history import History
-from python_gate.store.warehouse import Connection, Warehouse, warehouse
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from python_gate.gate.quarantine import Quarantine
+    from python_gate.inputs.workbench import Connection
+
+AnyDestination = TypeVar("AnyDestination", bound=Destination)
 
 
 class Gate:
@@ -36,7 +42,7 @@ class Gate:
         target: str | None = None,
     ) -> None:
         self._cache = ProjectCache(project_dir, profiles_dir, target)
-        self._kept: Warehouse | None = None
+        self._kept: Destination | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_cache": self._cache, "_kept": None}
@@ -48,10 +54,10 @@ class Gate:
         *,
         as_of: dt.datetime | None = None,
         batch_id: str | None = None,
-        extra: Sequence[Extra] = (),
+        extra: Sequence[RuleFunction] = (),
     ) -> Result:
         """Say what `load` would do, and write nothing. Bad data is a result, not an error."""
-        return self._pass("check", table, data, as_of, batch_id, extra)
+        return self._run("check", table, data, as_of, batch_id, extra)
 
     def load(
         self,
@@ -60,48 +66,42 @@ class Gate:
         *,
         as_of: dt.datetime | None = None,
         batch_id: str | None = None,
-        extra: Sequence[Extra] = (),
+        extra: Sequence[RuleFunction] = (),
     ) -> Result:
         """Land a frame, Arrow data, dicts or files. Raises DataQualityError when the batch is blocked."""
-        return self._pass("load", table, data, as_of, batch_id, extra)
+        return self._run("load", table, data, as_of, batch_id, extra)
 
-    def _pass(
+    def _run(
         self,
-        command: str,
+        command: Command,
         table: str,
         data: Any,
         as_of: dt.datetime | None,
         batch_id: str | None,
-        extra: Sequence[Extra],
+        extra: Sequence[RuleFunction],
     ) -> Result:
         project = self._cache.project(lambda project: project.source(table).volatile)
-        contract, call = project.source(table), new_call(command, as_of, batch_id)
-        if project.target.adapter == "spark":
-            from python_gate.spark import passage
-
-            return passage.run(contract, data, call, extra, self._cache.work)
-        if type(data).__module__.startswith("pyspark.sql"):  # as an Arrow stream, all of it would come to the driver
-            raise ContractError(
-                "A Spark DataFrame needs a Spark target. Name one with `target=`, or pass `frame.toArrow()`."
-            )
-        return Passage(project, contract, self._warehouse(project), call, extra).run(data)
+        job = Job(project.source(table), data, None if batch_id in (None, "") else str(batch_id), extra)
+        call = Call.new(command, as_of)
+        destination = self._keep(destinations.of_target(project.target, self._cache.work, data))
+        [result] = flow.run(destination, project, [job], call)
+        return result
 
     def quarantined(self, table: str) -> pd.DataFrame:
         """The open rejected rows: their raw values and `reject_reason`."""
+        from python_gate.gate.quarantine import Quarantine
         from python_gate.store import sheets
 
-        if (project := self.project).target.adapter == "spark":
-            from python_gate.spark import passage
-
-            return sheets.frame(passage.open_rows(project.source(table)))
-        return sheets.frame(self.quarantine.rows(table))
+        project = self.project
+        destination = self._keep(destinations.of_target(project.target, self._cache.work))
+        return sheets.frame(Quarantine(project, destination).rows(table))
 
     @property
     def quarantine(self) -> Quarantine:
         from python_gate.gate.quarantine import Quarantine
 
         project = self.project
-        return Quarantine(project, self._warehouse(project))
+        return Quarantine(project, self._keep(destinations.local(project.target)))
 
     def test(
         self, select: Sequence[str] = (), exclude: Sequence[str] = (), *, as_of: dt.datetime | None = None
@@ -110,9 +110,15 @@ class Gate:
         from python_gate.gate import scheduled
 
         project = self._cache.project(lambda project: any(table.volatile for table in project.tables.values()))
-        select, exclude = (([words] if isinstance(words, str) else words) for words in (select, exclude))
+        select = [select] if isinstance(select, str) else select
+        exclude = [exclude] if isinstance(exclude, str) else exclude
         chosen = self._cache.selection(select, exclude) if select or exclude else None
-        results = scheduled.run(project, self._warehouse(project), new_call("test", as_of), chosen, self._cache.options)
+        call = Call.new("test", as_of)
+        warehouse = self._keep(destinations.local(project.target))
+        if not warehouse.exists:
+            raise WarehouseError(f"There is no DuckDB file at {project.target.path}. Load or build something first.")
+        with warehouse.connect() as db, statements_worded(db):
+            results = scheduled.run(db, project, call, chosen, self._cache.options)
         state_dir = self.state_dir
         announce(results, state_dir)
         announce_dbt(project, self.history, state_dir)
@@ -126,26 +132,23 @@ class Gate:
     @property
     def state_dir(self) -> Path:
         """The folder beside the database for small files of state."""
-        return self._warehouse(self.project).state_dir or self._cache.work
+        return destinations.local(self.project.target).state_dir or self._cache.work
 
     @contextmanager
     def history(self, write: bool = False) -> Iterator[Connection]:
         """A connection on which `runs`, `check_results` and `rejected_rows` are the history's tables, perhaps empty."""
-        house = self._warehouse(self.project)
-        crashed = crashes.abandoned(house.state_dir)
-        with house.session() as con, house.attached(con, bool(crashed) or (write and house.exists)):
-            history = History(con, house.target.database)
+        warehouse = self._keep(destinations.local(self.project.target))
+        crashed = crashes.abandoned(warehouse.state_dir)
+        with warehouse.connect() as db, statements_worded(db), db.hold(bool(crashed) or (write and warehouse.exists)):
+            history = History.of(db)
             if crashed:
-                history.ensure(history_ddl)
+                with db.transaction():
+                    history = history.created()
                 crashes.record(history, crashed)
-            with history.in_scope(history_ddl):
+            with db.using_history(None if history.exists else macros().history_ddl) as con:
                 yield con
 
-    def _warehouse(self, project: Project) -> Warehouse:
-        if project.target.adapter != "duckdb":
-            raise ContractError(
-                f"The target {project.target.name} is {project.target.adapter}, and this needs DuckDB. "
-                "Name another with --target, or `target=`."
-            )
-        self._kept = found = warehouse(project.target)  # kept, so that the next call needn't start DuckDB again
-        return found
+    def _keep(self, destination: AnyDestination) -> AnyDestination:
+        """While a Gate refers to a warehouse, the next call needn't start DuckDB again."""
+        self._kept = destination
+        return destination

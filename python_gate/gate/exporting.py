@@ -3,35 +3,43 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 
-from python_gate.errors import GateError
+from python_gate.database import Destination
+from python_gate.errors import GateError, SqlError
 from python_gate.store import exports
+from python_gate.store.exports import Export
 from python_gate.store.history import History
-from python_gate.store.warehouse import Warehouse
 
 log = logging.getLogger("dq")
 
 
-def finish_exports(warehouse: Warehouse) -> None:
+def finish_exports(destination: Destination) -> None:
     """A failure loses nothing: the rows are in the warehouse, and the next run tries again."""
-    done, down = [], set()
     try:
-        with warehouse.session() as con:
-            with warehouse.attached(con):
-                unfinished = exports.unfinished(History(con, warehouse.target.database))
-            for run_id, uri, rows in unfinished:
-                place = "/".join(uri.split("/")[:3]) if uri.startswith("s3://") else uri
-                try:
-                    if place not in down:  # a bucket that is down costs one wait, not one for each file
-                        exports.publish(uri, rows)
-                        done.append((run_id, len(rows)))
-                except (OSError, ValueError) as error:
-                    down.add(place)
-                    log.warning("could not write %s; the next run tries again: %s", uri, error)
-            if done:
-                with warehouse.attached(con, write=True):
-                    history = History(con, warehouse.target.database)
-                    for run_id, count in done:
-                        exports.mark(history, run_id, count)
-    except GateError as error:
+        with destination.connect() as db:
+            with db.hold(write=False):
+                unfinished = exports.unfinished(History.of(db))
+            if written := _write(unfinished):
+                with db.hold(write=True):
+                    history = History.of(db)
+                    for export in written:
+                        exports.mark_finished(history, export)
+    except (GateError, SqlError) as error:
         log.warning("the next run finishes the files under quarantine_uri: %s", error)
+
+
+def _write(unfinished: Sequence[Export]) -> list[Export]:
+    written = []
+    down = set()  # a bucket that is down costs one wait, not one for each file
+    for export in unfinished:
+        place = "/".join(export.uri.split("/")[:3]) if export.uri.startswith("s3://") else export.uri
+        if place in down:
+            continue
+        try:
+            exports.publish(export.uri, export.rows)
+            written.append(export)
+        except (OSError, ValueError) as error:
+            down.add(place)
+            log.warning("could not write %s; the next run tries again: %s", export.uri, error)
+    return written

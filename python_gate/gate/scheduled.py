@@ -4,88 +4,90 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
 
-import duckdb
-
-from python_gate import sql
 from python_gate.contract import Contract, Project, Test
-from python_gate.engine import decision
-from python_gate.engine.probe import by_dbt, outcome
-from python_gate.engine.session import Session
+from python_gate.database import Db, LocalDb
+from python_gate.engine import checks, decide
 from python_gate.engine.stored import run_tests
-from python_gate.errors import WarehouseError
-from python_gate.gate.passage import history_ddl
-from python_gate.landing import Call
+from python_gate.errors import SqlError, WarehouseError
+from python_gate.job import Call
 from python_gate.result import Check, Result
 from python_gate.store.history import History
-from python_gate.store.warehouse import Connection, Warehouse, columns, transaction
 
 log = logging.getLogger("dq")
-_TABLES_AT_ONCE = 3
 
 
-def run(
-    project: Project, warehouse: Warehouse, call: Call, chosen: frozenset[str] | None, options: list[str]
-) -> list[Result]:
+@dataclass(frozen=True)
+class _Selected:
+    contract: Contract
+    tests: Sequence[Test]
+
+
+def run(db: LocalDb, project: Project, call: Call, chosen: frozenset[str] | None, options: list[str]) -> list[Result]:
     """`chosen` has the unique ids of the selected tests, or is None for all. `options` name the project to dbt."""
-    if not warehouse.exists:
-        raise WarehouseError(f"There is no DuckDB file at {project.target.path}. Load or build something first.")
-    plan = [(contract, tests) for contract in project.tables.values() if (tests := _selected(contract, chosen))]
-    checks: dict[str, Check] = {}
-    with warehouse.session() as con:
-        with warehouse.attached(con):
-            History(con, project.target.database)  # refuses a newer format before any work is done
-            # DuckDB plans a query on one core, and on small tables planning is most of the work.
-            with ThreadPoolExecutor(_TABLES_AT_ONCE) as pool:
-                for judged in pool.map(lambda job: _by_engine(con, project, job[0], job[1], call), plan):
-                    checks |= judged
-        if rest := [test for _, tests in plan for test in tests if test.unique_id not in checks]:
-            from python_gate.project.commands import verdicts
-
-            said = verdicts(rest, options, project.folder)
-            for contract, tests in plan:
-                checks |= {
-                    t.unique_id: by_dbt(t, said[t.unique_id], contract.sensitive) for t in tests if t.unique_id in said
-                }
-        results = [_result(contract, [checks[test.unique_id] for test in tests], call) for contract, tests in plan]
-        try:
-            with warehouse.attached(con, write=True):
-                history = History(con, project.target.database)
-                with transaction(con):
-                    history.ensure(history_ddl)
-                    history.record(results)
-        except (duckdb.Error, WarehouseError) as error:  # the verdicts matter more than their record
-            log.warning("could not record the tests: %s", error)
+    tables = [selected for contract in project.tables.values() if (selected := _selected(contract, chosen)).tests]
+    found: dict[str, Check] = {}
+    with db.hold(write=False):
+        History.of(db)  # refuses a newer format before any work is done
+        for by_engine in db.side_by_side(partial(_by_engine, call), tables):
+            found |= by_engine
+    found |= _by_dbt(project, tables, found, options)
+    results = [_result(table.contract, [found[test.unique_id] for test in table.tests], call) for table in tables]
+    try:
+        with db.hold(write=True):
+            history = History.of(db).upgraded()
+            with db.transaction():
+                history.created().record(results)
+    except (SqlError, WarehouseError) as error:  # the verdicts matter more than their record
+        log.warning("could not record the tests: %s", error)
     return results
 
 
-def _selected(contract: Contract, chosen: frozenset[str] | None) -> list[Test]:
-    return [test for test in contract.tests if test.unique_id and (chosen is None or test.unique_id in chosen)]
+def _selected(contract: Contract, chosen: frozenset[str] | None) -> _Selected:
+    tests = [test for test in contract.tests if test.unique_id and (chosen is None or test.unique_id in chosen)]
+    return _Selected(contract, tests)
 
 
-def _by_engine(
-    shared: Connection, project: Project, contract: Contract, tests: Sequence[Test], call: Call
-) -> dict[str, Check]:
+def _by_engine(call: Call, db: Db, table: _Selected) -> dict[str, Check]:
     """A test that raises here goes to dbt as well, whose profile may load what it needs: an extension, a plugin."""
-    faulty = {test.unique_id: outcome(test, "error", found=test.fault) for test in tests if test.fault}
-    with shared.cursor() as con:
-        con.execute(f"use {sql.name(project.target.database)}; set TimeZone = 'UTC'; set enable_progress_bar = false")
-        stored = columns(con, contract.relation) if contract.relation else {}
-        if not stored and contract.kind != "source" and _is_unbuilt(con, contract):
-            found = f"{contract.name} isn't built yet; run `dbt build --select +{contract.name}`"
-            return {test.unique_id: outcome(test, "error", found=found) for test in tests}
-        judged = run_tests(Session(con), contract, tests, list(stored), call.clock) if stored else {}
-    return {unique_id: check for unique_id, check in judged.items() if check.status != "error"} | faulty
+    contract = table.contract
+    found = {test.unique_id: checks.of_test(test, "error", found=test.fault) for test in table.tests if test.fault}
+    if not contract.relation:
+        return found
+    if columns := db.columns(contract.relation):
+        judged = run_tests(db, contract, table.tests, list(columns), call.clock)
+        return {unique_id: check for unique_id, check in judged.items() if check.status != "error"} | found
+    if contract.kind != "source" and _is_unbuilt(db, contract):
+        advice = f"{contract.name} isn't built yet; run `dbt build --select +{contract.name}`"
+        return {test.unique_id: checks.of_test(test, "error", found=advice) for test in table.tests}
+    return found
 
 
-def _is_unbuilt(con: Connection, contract: Contract) -> bool:
-    named = "lower(table_schema) = lower($2) and lower(table_name) = lower($3)"
-    query = f"select $1 = current_database() and not exists (from information_schema.tables where {named})"
-    place = [contract.database, contract.schema, contract.identifier]
-    return bool(contract.relation) and con.execute(query, place).fetchall() == [(True,)]
+def _is_unbuilt(db: Db, contract: Contract) -> bool:
+    literal = db.dialect.literal
+    is_listed = f"""exists (
+        select 1 from information_schema.tables
+        where lower(table_schema) = lower({literal(contract.schema)})
+            and lower(table_name) = lower({literal(contract.identifier)})
+    )"""
+    return db.rows(f"select {literal(contract.database)} = current_database() and not {is_listed}") == [(True,)]
 
 
-def _result(contract: Contract, checks: list[Check], call: Call) -> Result:
-    status = decision.verdict(checks, 0, already_loaded=False)
-    return Result(contract.name, status, 0, 0, 0, checks, contract.owner, "test", call.run_id, as_of=call.clock)
+def _by_dbt(
+    project: Project, tables: Sequence[_Selected], done: dict[str, Check], options: list[str]
+) -> dict[str, Check]:
+    """The tests that the engine left, in one call of dbt."""
+    left = [(table.contract, test) for table in tables for test in table.tests if test.unique_id not in done]
+    if not left:
+        return {}
+    from python_gate.project.commands import verdicts
+
+    said = verdicts([test for _, test in left], options, project.folder)
+    return {test.unique_id: checks.by_dbt(test, said[test.unique_id], contract.sensitive) for contract, test in left}
+
+
+def _result(contract: Contract, found: list[Check], call: Call) -> Result:
+    status = decide.status_of(found)
+    return Result(contract.name, status, 0, 0, 0, found, contract.owner, "test", call.run_id, as_of=call.clock)

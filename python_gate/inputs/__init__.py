@@ -1,5 +1,5 @@
 """Frames, records and files become a `Batch`, typed without loss. docs/inputs.md states the rules."""
 
-from python_gate.inputs.staging import Staged, stage
+from python_gate.inputs.staging import stage
 
-__all__ = ["Staged", "stage"]
+__all__ = ["stage"]

@@ -30,6 +30,7 @@ from python_gate.inputs.source import (
     slot,
     stack,
 )
+from python_gate.temporary import TemporaryFolder
 
 _FEW_ROWS = 100_000
 _JSON_LINES = (".jsonl", ".ndjson")
@@ -46,7 +47,7 @@ class Files:
         self._names = [name.encode(errors="replace").decode() for name in self._names]
         self._stamps = list(map(_stamp, self._paths))
         self._plain: dict[Path, Path] = {}
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._folder: TemporaryFolder | None = None
         try:
             "".encode(contract.settings.encoding)
         except LookupError:
@@ -73,11 +74,11 @@ class Files:
 
     def close(self) -> None:
         if self._folder:
-            self._folder.cleanup()
+            self._folder.close()
 
     def _spool(self) -> Path:
-        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="dq-", ignore_cleanup_errors=True)
-        handle, path = tempfile.mkstemp(dir=self._folder.name)
+        self._folder = self._folder or TemporaryFolder()
+        handle, path = tempfile.mkstemp(dir=self._folder.path)
         os.close(handle)
         return Path(path)
 

@@ -109,6 +109,10 @@ class Fit:
             return cast
         if source.sql == "DOUBLE" and target.kind == "decimal":
             return self._float_as_decimal(raw, target)
+        return self._between_numbers(raw, source, target)
+
+    def _between_numbers(self, raw: str, source: Type, target: Type) -> str | None:
+        cast = f"try_cast({raw} as {target.sql})"
         if source.sql == "FLOAT" and target == DOUBLE:
             return cast
         if source.kind == "integer" and target.kind in ("integer", "decimal"):
@@ -298,7 +302,10 @@ class Fit:
             zone = literal(reading.zone)
             instant = self._let(f"timezone({zone}, {local})")
             # A time that the clocks skipped, or showed twice, names no one instant.
-            once = f"timezone({zone}, {instant}) = {local} and timezone({zone}, {instant} - interval 1 hour) != {local}"
+            # Of two instants DuckDB gives the later, so the earlier is as far back as the clocks lately went.
+            went_back = self._let(f"try(timezone({zone}, {instant} - interval 24 hours) + interval 24 hours - {local})")
+            is_first = f"timezone({zone}, {instant} - {went_back}) != {local}"
+            once = f"timezone({zone}, {instant}) = {local} and if({went_back} > interval 0 hours, {is_first}, true)"
             utc = f"case when {once} then make_timestamp(epoch_us({instant})) end"
         if ahead not in (None, "0"):
             utc = f"case when {ahead} is null then {utc} else {local} - to_minutes({ahead}) end"

@@ -29,29 +29,41 @@ def proposals(values: Sequence[str], cells: bool, infers: str, nulls: Sequence[s
         values = [value.strip('"') for value in values]
     texts = {value.strip() for value in values} - {*NULLS, *nulls}
 
-    def all_are(pattern: str) -> bool:
-        return all(map(re.compile(pattern, re.ASCII).fullmatch, texts))
-
     if texts and infers == "anything":
-        if all_are(SHAPES["boolean"]):
-            yield named("BOOLEAN")
-        if all_are(_WHOLE):
-            yield BIGINT
-        if (all_are(_DOT) or all_are(_COMMA)) and not all_are(r"-?\d+"):
-            yield DOUBLE
-            scale = max(len(re.split("[.,]", text)[-1]) for text in texts if not text.lstrip("-").isdigit())
-            yield from [named(f"DECIMAL(38,{scale})")] if scale < 38 else []
+        yield from _booleans_and_numbers(texts)
     if texts and infers != "nothing":
-        if all_are(spellings.TIME_OF_DAY) and all_are(r".*:.*:.*|.*[Mm]"):  # 3:45 may be a score, or minutes
-            yield named("TIME")
-        if all(map(_is_date, texts)):
-            if not any(":" in text for text in texts):
-                yield named("DATE")
-            elif zoned or any(re.search(rf":\d\d(\.\d+)?{spellings.OFFSET}$", text) for text in texts):
-                yield from (TIMESTAMPTZ, named("TIMESTAMPTZ_NS"))
-            else:
-                yield from (TIMESTAMP, named("TIMESTAMP_NS"))
+        yield from _times(texts, zoned)
     yield TEXT
+
+
+def _all_match(texts: set[str], pattern: str) -> bool:
+    return all(map(re.compile(pattern, re.ASCII).fullmatch, texts))
+
+
+def _booleans_and_numbers(texts: set[str]) -> Iterator[Type]:
+    if _all_match(texts, SHAPES["boolean"]):
+        yield named("BOOLEAN")
+    if _all_match(texts, _WHOLE):
+        yield BIGINT
+    if (_all_match(texts, _DOT) or _all_match(texts, _COMMA)) and not _all_match(texts, r"-?\d+"):
+        yield DOUBLE
+        scale = max(len(re.split("[.,]", text)[-1]) for text in texts if not text.lstrip("-").isdigit())
+        if scale < 38:
+            yield named(f"DECIMAL(38,{scale})")
+
+
+def _times(texts: set[str], zoned: bool) -> Iterator[Type]:
+    # 3:45 alone may be a score, or minutes.
+    if _all_match(texts, spellings.TIME_OF_DAY) and _all_match(texts, r".*:.*:.*|.*[Mm]"):
+        yield named("TIME")
+    if not all(map(_is_date, texts)):
+        return
+    if not any(":" in text for text in texts):
+        yield named("DATE")
+    elif zoned or any(re.search(rf":\d\d(\.\d+)?{spellings.OFFSET}$", text) for text in texts):
+        yield from (TIMESTAMPTZ, named("TIMESTAMPTZ_NS"))
+    else:
+        yield from (TIMESTAMP, named("TIMESTAMP_NS"))
 
 
 def _is_date(text: str) -> bool:

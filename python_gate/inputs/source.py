@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from python_gate import sql
-from python_gate.batch import MALFORMED, ROW, Fault
+from python_gate.batch import MALFORMED, PLACE_BY_NUMBER, ROW, Fault
 from python_gate.inputs.kinds import BIGINT, JSON, NULL, Type, named
 
 MAX_COLUMNS = 5_000
@@ -131,7 +131,7 @@ def stack(parts: Sequence[Source], key: Callable[[str], str]) -> Source:
 def place(source: Source, counts: Sequence[int]) -> str:
     """SQL for where a row came from, given the number of rows of each file."""
     if not (source.name or source.parts):
-        return f"'row ' || {ROW}"
+        return PLACE_BY_NUMBER
     labels, shifts, before = [], [], 0
     for part, rows in zip(source.parts or [source], counts, strict=True):
         labels.append(sql.literal(f"{part.name} {part.unit} "))

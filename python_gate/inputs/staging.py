@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import io
 import os
-import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from decimal import Decimal
 from itertools import chain
 from typing import Any
 
@@ -16,27 +14,29 @@ import duckdb
 
 from python_gate.batch import Batch
 from python_gate.contract import Contract
+from python_gate.database import Extract
 from python_gate.errors import ContractError
 from python_gate.inputs import matching
 from python_gate.inputs.delimited import Irregular
 from python_gate.inputs.files import Files
 from python_gate.inputs.source import Source, Unreadable, fold
 from python_gate.inputs.typer import Typer
+from python_gate.job import Replay
 
 
 class Staged:
     """Data that can be typed, more than once. Close it when its batches are no longer needed."""
 
-    def __init__(
-        self, data: Source | Files | Unreadable, contract: Contract, con: duckdb.DuckDBPyConnection, replay: bool
-    ):
-        self._data, self._contract, self._con, self._replay = data, contract, con, replay
+    def __init__(self, data: Source | Files | Unreadable, contract: Contract, con: duckdb.DuckDBPyConnection):
+        self._data = data
+        self._contract = contract
+        self._con = con
 
     def typed(self, stored: Mapping[str, str], remembered: Mapping[str, str]) -> Batch:
         """`stored` has the types of the table's columns, and `remembered` the spellings of earlier batches."""
 
         def batch(source: Source) -> Batch:
-            return Typer(source, self._contract, self._con, self._replay).batch(stored, remembered)
+            return Typer(source, self._contract, self._con, replay=False).batch(stored, remembered)
 
         data = self._data
         if not isinstance(data, Files):
@@ -58,24 +58,24 @@ class Staged:
             self._data.close()
 
 
-def stage(data: object, contract: Contract, con: duckdb.DuckDBPyConnection, *, replay: bool = False) -> Staged:
-    """Takes hold of the data. `con` must be in UTC, outside a transaction, and preserve the order of insertion.
-
-    With `replay`, the data are raw values from the quarantine, and are read in the remembered spellings only.
-    """
+def stage(data: object, contract: Contract, con: duckdb.DuckDBPyConnection) -> Extract:
+    """Takes hold of the data. `con` must be in UTC, outside a transaction, and preserve the order of insertion."""
     for column in contract.columns:
         matching.declared_type(column, con)
+    if isinstance(data, Replay):
+        from python_gate.inputs.replays import Replayed
+
+        return Replayed(data, contract, con)
     try:
-        return Staged(_read(data, contract, con, replay), contract, con, replay)
+        return Staged(_read(data, contract, con), contract, con)
     except Unreadable as error:
-        return Staged(error, contract, con, replay)
+        return Staged(error, contract, con)
 
 
-def _read(data: Any, contract: Contract, con: duckdb.DuckDBPyConnection, replay: bool) -> Source | Files:
+def _read(data: Any, contract: Contract, con: duckdb.DuckDBPyConnection) -> Source | Files:
     if isinstance(data, str | os.PathLike):
         return Files([data], contract, con)
-    pandas = sys.modules.get("pandas")
-    is_frame = pandas and isinstance(data, pandas.DataFrame)
+    is_frame = _is_pandas_frame(data)
     is_column = type(data).__name__ in ("Series", "ChunkedArray")
     if is_frame or (hasattr(data, "__arrow_c_stream__") and not is_column):
         from python_gate.inputs import frames
@@ -98,9 +98,9 @@ def _read(data: Any, contract: Contract, con: duckdb.DuckDBPyConnection, replay:
     rows: Iterable[Any] = chain(first, items)
     if not isinstance(data, list | tuple):  # a generator may fill one dict again for each row
         rows = (dict(row) if isinstance(row, dict) else row for row in rows)
-    return records.from_records(map(_as_written, rows) if replay else rows, con, decimals=not replay)
+    return records.from_records(rows, con, decimals=True)
 
 
-def _as_written(row: Mapping[str, Any]) -> dict[str, Any]:
-    """A long number in the quarantine may have been a decimal, which the rule for floats would cut to 15 digits."""
-    return {k: Decimal(repr(v)) if isinstance(v, float) and len(repr(v)) > 16 else v for k, v in row.items()}
+def _is_pandas_frame(data: object) -> bool:
+    """By its classes' names: pandas may not be imported, or another thread may be half way through importing it."""
+    return any(cls.__name__ == "DataFrame" and cls.__module__.split(".")[0] == "pandas" for cls in type(data).__mro__)

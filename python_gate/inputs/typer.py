@@ -14,6 +14,7 @@ from python_gate.inputs.fit import DOT, FILLED, MISFIT, THREE_DECIMALS, Reading
 from python_gate.inputs.kinds import JSON, TEXT, Type
 from python_gate.inputs.source import Source, fold, place, slot
 from python_gate.inputs.spellings import COMMA_MARK, DOT_MARK, JSON_TEXT, NUMBERS, PLAIN, UNPROVEN, matches
+from python_gate.sql import Relation
 
 _SAMPLE = 200
 
@@ -209,12 +210,14 @@ class Typer:
             misfit = f"_dq_misfit_{index}" if self._seen(column, MISFIT) else None
             misfits |= {misfit: index} if misfit else {}
             lands = not (column.match.extra and self.contract.settings.extra_columns == "ignore")
-            fields.append(Field(name, reading.target.sql, raw, misfit, _expects(reading), lands))
+            fields.append(Field(name, reading.target.sql, raw, reading.source.sql, misfit, _expects(reading), lands))
             if not doubted and (spelling := self._spelling(column)):
                 spellings[name] = spelling
         relation, arrow = self.rows.publish(sources, misfits)
         rows = sum(self.rows.counts) - self.rows.empty
-        return Batch(relation, rows, tuple(fields), tuple(faults), self.rows.malformed, spellings, where, arrow=arrow)
+        return Batch(
+            Relation(relation), rows, tuple(fields), tuple(faults), self.rows.malformed, spellings, where, arrow=arrow
+        )
 
     def _spelling(self, column: _Column) -> str | None:
         """What the history should remember, and a replay of this batch's rows go by."""

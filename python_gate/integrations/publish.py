@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import json
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from python_gate.contract import Contract, Project, Test
@@ -15,6 +13,7 @@ from python_gate.gate import Gate
 from python_gate.integrations.shared import log
 from python_gate.outputs.announce import announce_dbt
 from python_gate.project.commands import executed, listed
+from python_gate.temporary import TemporaryFolder
 
 _LOCKED = "Could not set lock on file"
 
@@ -27,13 +26,13 @@ def build(gate: Gate, select: Sequence[str], exclude: Sequence[str], as_of: dt.d
     # A `warn` test that can't run would fail the build. Under `--exclude`, the audit counts only the selected tests.
     options += ["--exclude", *exclude, "config.severity:warn", "--indirect-selection", "eager"]
     options += ["--vars", json.dumps({"dq_as_of": as_of.isoformat()})] if as_of else []
-    with tempfile.TemporaryDirectory(prefix="dq-") as work:
-        nodes, listing = listed(["--output-keys", "unique_id", "config"], options, project.folder, Path(work))
+    with TemporaryFolder() as work:
+        nodes, listing = listed(["--output-keys", "unique_id", "config"], options, project.folder, work)
         _refuse_unaudited(project, nodes, listing)
         if project.target.adapter == "duckdb":
             with gate.history(write=True):  # waits for the file, which dbt does only if its profile says so
                 pass
-        results, output = executed(["build"], options, project.folder, Path(work))
+        results, output = executed(["build"], options, project.folder, work)
     log.info("%s", output)
     statuses = {result["unique_id"]: result["status"] for result in results}
     # What dbt's own retries got past is in its output too.

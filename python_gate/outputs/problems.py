@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 KINDS = ("blocked", "held back", "crashed", "not built", "faulty", "failing", "stale", "quarantine", "warning")
-FRESHNESS = ("freshness", "source_freshness", "recency")
 
 # The newest load and build of each table, with the runs that have gone wrong since its last good one.
 _RUNS = """
@@ -125,6 +124,7 @@ def check_of(row: dict[str, Any], table: Contract) -> Check:
         id=row["check_id"],
         expected=row["expected"] or (test.rule.expects if test and test.rule else ""),
         found=row["found"] or "",
+        kind=test.kind if test else "data",
     )
 
 
@@ -174,7 +174,7 @@ def _of_stored(project: Project, con: DuckDBPyConnection) -> Iterator[Problem]:
         if not table or not (table.fault or any(test.id == row["check_id"] for test in table.tests)):
             continue
         check = check_of(row, table)
-        is_stale = check.test in FRESHNESS and check.status != "error"
+        is_stale = check.kind == "freshness" and check.status != "error"
         kind = "stale" if is_stale else "warning" if check.status == "warn" else "failing"
         if (
             kind != "stale" or landed.get(table.name, row["run_at"]) <= row["run_at"]
@@ -202,9 +202,11 @@ def _last_landed(con: DuckDBPyConnection) -> dict[str, dt.datetime]:
 
 def _gone_stale(project: Project, con: DuckDBPyConnection, now: dt.datetime) -> Iterator[Problem]:
     """Data is at least as old as its load, so this needs no look at the table."""
+    ids = {test.id for table in project.tables.values() for test in table.tests if test.kind == "freshness"}
     query = f"""
         select table_name, check_id, max(run_at) from check_results
-        where layer = 'warehouse' and status = 'pass' and test in {FRESHNESS} group by all
+        where layer = 'warehouse' and status = 'pass' and check_id in ({", ".join(map(sql.literal, ids)) or "null"})
+        group by all
     """
     passes = {(table, check): at for table, check, at in con.execute(query).fetchall()}
     for name, landed in _last_landed(con).items():

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from python_gate.contract import Project
 from python_gate.outputs.problems import Problem
-from python_gate.result import BLOCKING, Check, Result
+from python_gate.result import BLOCKING, Check, Result, Status
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -35,6 +35,6 @@ def dbt_results(project: Project, con: DuckDBPyConnection, found: list[Problem])
                 for test in table.tests
                 if test.id not in failed
             ]
-            status = "blocked" if failed or (command == "build" and own) else "passed"
+            status: Status = "blocked" if failed or (command == "build" and own) else "passed"
             results.append((Result(name, status, 0, 0, 0, [*failed.values(), *sound], table.owner, command), happened))
     return results

@@ -42,9 +42,8 @@ def _stamp(paths: list[str]) -> Stamp:
 
 def _own_paths() -> list[str]:
     """An upgrade of the gate outdates the cache too."""
-    return [
-        str(path) for path in (_OWN_CODE / "contract.py", *_OWN_CODE.glob("project/*.py"), *macros.FOLDER.rglob("*"))
-    ]
+    values = [_OWN_CODE / "contract.py", _OWN_CODE / "rules.py"]
+    return [str(path) for path in (*values, *_OWN_CODE.glob("project/*.py"), *macros.FOLDER.rglob("*"))]
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,17 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from python_gate.contract import Project, Test
 from python_gate.errors import ContractError
-from python_gate.result import Verdict
+from python_gate.result import CheckStatus, Verdict
+from python_gate.temporary import TemporaryFolder
 
 _DBT = "dbt.cli.main"
-_STATUS = {"pass": "pass", "warn": "warn", "fail": "fail"}
+_STATUS: dict[str, CheckStatus] = {"pass": "pass", "warn": "warn", "fail": "fail"}
 
 
 def run_dbt(program: list[str], options: list[str], folder: Path, work: Path) -> str:
@@ -50,8 +50,8 @@ def selected(options: list[str], folder: Path, select: Sequence[str], exclude: S
     """The unique ids of the data tests that dbt's `--select` and `--exclude` pick."""
     words = ["--resource-type", "test", "--output-keys", "unique_id"]
     words += [*(["--select", *select] if select else []), *(["--exclude", *exclude] if exclude else [])]
-    with tempfile.TemporaryDirectory(prefix="dq-") as work:
-        nodes, output = listed(words, options, folder, Path(work))
+    with TemporaryFolder() as work:
+        nodes, output = listed(words, options, folder, work)
     found = frozenset(node["unique_id"] for node in nodes)
     if not found:
         raise ContractError(
@@ -64,8 +64,8 @@ def verdicts(tests: Sequence[Test], options: list[str], folder: Path) -> dict[st
     """dbt's verdict on each test by unique id, from one `dbt test`. The gate records them, so `dq.record` doesn't."""
     words = ["test", "--quiet", "--no-fail-fast", "--indirect-selection", "empty"]
     words += ["--vars", "{dq_record: false}", "--select", *(test.selector for test in tests)]
-    with tempfile.TemporaryDirectory(prefix="dq-") as work:
-        results, output = executed(words, options, folder, Path(work))
+    with TemporaryFolder() as work:
+        results, output = executed(words, options, folder, work)
     ran = {
         result["unique_id"]: Verdict(_STATUS.get(result["status"], "error"), result["failures"] or 0, result["message"])
         for result in results

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from python_gate import sql
-from python_gate.contract import CLOCK, MODEL, Rule
 from python_gate.errors import ContractError
+from python_gate.rules import CLOCK, MODEL
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # The wheel carries a copy of the macros; a checkout has them at its root.
@@ -38,6 +38,10 @@ def _sources() -> dict[str, str]:
     return {found[1]: found[0] for path in FOLDER.rglob("*.sql") for found in _MACRO.finditer(path.read_text("utf-8"))}
 
 
+def quote_mark(adapter: str) -> str:
+    return "`" if adapter == "spark" else '"'
+
+
 class Macros:
     """The namespace `dq`, for one dbt adapter. A macro is compiled when it is first used."""
 
@@ -48,7 +52,7 @@ class Macros:
             return getattr(self, f"{adapter if f'{adapter}__{name}' in _sources() else 'default'}__{name}")
 
         self.clock = lambda: CLOCK
-        self.quote = sql.for_spark()(sql.name) if adapter == "spark" else sql.name
+        self.quote = partial(sql.name, mark=quote_mark(adapter))
         self._jinja = jinja2.Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"])
         self._jinja.globals |= {
             "dq": self,
@@ -88,19 +92,17 @@ def has_rule(name: str) -> bool:
     return f"rule_{name}" in _sources()
 
 
-def rule(name: str, arguments: dict[str, Any], adapter: str = "duckdb") -> Rule:
-    """Render the macro `rule_<name>`."""
+def rule_fields(name: str, arguments: dict[str, Any], adapter: str = "duckdb") -> dict[str, Any]:
+    """What the macro `rule_<name>` returns."""
     import jinja2
 
     needs = _REQUIRED.findall(_sources()[f"rule_{name}"].partition(")")[0])
     if missing := [argument for argument in needs if argument not in (*arguments, "model")]:
-        hint = "; put the test under a column" * (missing[0] == "column_name")
+        hint = "; put the test under a column" if missing[0] == "column_name" else ""
         raise ContractError(f"`{missing[0]}` is required{hint}.")
     try:
-        returned = getattr(macros(adapter), f"rule_{name}")(MODEL, **arguments)
+        return dict(getattr(macros(adapter), f"rule_{name}")(MODEL, **arguments))
     except TypeError as error:
         raise ContractError(re.sub(r"macro 'rule_\w+' takes no keyword", "the test takes no", f"{error}.")) from None
     except jinja2.UndefinedError as error:
         raise ContractError(f"{error}.") from None
-    fields: Any = {key: tuple(value) if isinstance(value, list) else value for key, value in returned.items()}
-    return Rule(**fields)

@@ -9,10 +9,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from python_gate.contract import MODEL, Column, Contract, Test
+from python_gate.contract import Column, Contract, Test
 from python_gate.errors import ContractError
-from python_gate.project import lines, macros, settings
+from python_gate.project import lines, macros, settings, sql_reader
 from python_gate.project.arguments import Renderer
+from python_gate.rules import MODEL
+from python_gate.sql import Relation
 
 _SOURCE = re.compile(r"source\('(.*)', '(.*)'\)")
 _HOURS = {"minute": 1 / 60, "hour": 1, "day": 24}
@@ -93,7 +95,7 @@ class Reader:
         contract = Contract(
             name=f"{node.source_name}.{node.name}" if is_source else node.name + version,
             kind=str(node.resource_type),
-            relation=node.relation_name or "",
+            relation=Relation(node.relation_name or ""),
             database=node.database or "",
             schema=node.schema,
             identifier=node.identifier,
@@ -162,7 +164,7 @@ class Reader:
                 if hasattr(node, "test_metadata"):
                     rendered = self.renderer.render(node)
                     volatile |= rendered.volatile
-                    test = self.generic(test, node, rendered.arguments, rendered.references)
+                    test = self.generic(contract, test, node, rendered.arguments, rendered.references)
             except ContractError as error:
                 test = replace(test, fault=f"{spot}, {test.test}: {error} Fix the test there.")
             placed.append((spot.line or 0, test))
@@ -202,12 +204,22 @@ class Reader:
             **settings.checked(meta.get("dq"), settings.TEST, lambda name: str(spot)),
         )
 
-    def generic(self, test: Test, node: Any, arguments: dict[str, Any], references: list[Any]) -> Test:
+    def generic(
+        self, contract: Contract, test: Test, node: Any, arguments: dict[str, Any], references: list[Any]
+    ) -> Test:
         test = replace(test, arguments=arguments, references=tuple(filter(None, (r.relation_name for r in references))))
+        if test.test == "recency":  # dbt-utils' test of freshness, which has no rule to say so
+            test = replace(test, kind="freshness")
         name = self.rule_name(node)
         if name is None or not all(reference.relation_name for reference in references):  # an ephemeral model has none
             return test
-        return replace(test, rule=macros.rule(name, arguments, self.adapter))
+        return self.with_rule(contract, test, name, arguments)
+
+    def with_rule(self, contract: Contract, test: Test, macro: str, arguments: dict[str, Any]) -> Test:
+        relations = (contract.relation, *test.references)
+        context = sql_reader.Context(self.adapter, contract.identifier, relations, test.where)
+        rule = sql_reader.rule(macro, arguments, context)
+        return replace(test, rule=rule, kind=sql_reader.kind_of(rule))
 
     def rule_name(self, node: Any) -> str | None:
         """The macro that means what this test means, unless the project has changed that meaning."""
@@ -239,6 +251,7 @@ class Reader:
             name=f"source_freshness_{node.source_name}_{node.name}",
             test="source_freshness",
             id="source_freshness",
+            kind="freshness",
             columns=(field,) if field else (),
             severity="error" if "error_after" in hours else "warn",
             error_if=f"> 0 and coalesce(max(age), 1e18) > {hours.get('error_after', 0) * 3600}",
@@ -252,4 +265,4 @@ class Reader:
         newest = re.sub(r"\{\{\s*this\s*\}\}", MODEL, node.loaded_at_query) + "\n" if node.loaded_at_query else newest
         words = " and ".join(f"{level} {value:g} h" for level, value in hours.items())
         arguments = {"newest": newest, "seconds": min(hours.values()) * 3600, "words": f"fresh data: {words}"}
-        return (replace(test, rule=macros.rule("dbt_source_freshness", arguments, self.adapter)),)
+        return (self.with_rule(contract, test, "dbt_source_freshness", arguments),)

@@ -10,7 +10,7 @@ from typing import Any
 
 from python_gate.contract import Settings, Test
 from python_gate.errors import ContractError
-from python_gate.project import macros
+from python_gate.project import macros, sql_reader
 
 # What a setting must be, in words, and a function that returns its value or raises ValueError.
 Kind = tuple[str, Callable[[Any], Any]]
@@ -108,11 +108,13 @@ def table_settings(given: Any, locate: Callable[[str], str]) -> Settings:
 def key_tests(settings: Settings, location: str, owner: str | None, adapter: str = "duckdb") -> tuple[Test, ...]:
     """`key` is a grain, and `newer_by` may not be null."""
     quote = macros.macros(adapter).quote
+    context = sql_reader.Context(adapter)
+    about: dict[str, Any] = {"kind": "gate", "owner": owner, "location": location}
     tests = []
     if settings.key:
-        grain = macros.rule("grain", {"columns": [quote(column) for column in settings.key]}, adapter)
-        tests.append(Test("key", "key", "key", settings.key, grain, owner=owner, location=location))
+        grain = sql_reader.rule("grain", {"columns": [quote(column) for column in settings.key]}, context)
+        tests.append(Test("key", "key", "key", settings.key, grain, **about))
     if settings.newer_by:
-        known = macros.rule("dbt_not_null", {"column_name": quote(settings.newer_by)}, adapter)
-        tests.append(Test("newer_by", "key", "newer_by", (settings.newer_by,), known, owner=owner, location=location))
+        known = sql_reader.rule("dbt_not_null", {"column_name": quote(settings.newer_by)}, context)
+        tests.append(Test("newer_by", "key", "newer_by", (settings.newer_by,), known, **about))
     return tuple(tests)

@@ -8,6 +8,7 @@ from typing import Any
 
 from python_gate import sql
 from python_gate.draft import Jinja, Test, escaped
+from python_gate.project import sql_reader
 from python_gate.soda.thresholds import Untranslatable, Zone, number, passing
 
 NAME = r"""(?:"(?:[^"]|"")+"|`[^`]+`|[^\W\d][\w$]*)"""
@@ -71,8 +72,8 @@ def failed_rows(table: str, options: Options) -> Test:
     if not condition:
         query = options.get("fail query", "").strip().rstrip(";")
         found = re.fullmatch(rf"select\s+(?!distinct)[^()]+?\sfrom\s+({NAME})\s+where\s(.+)", query, re.I | re.S)
-        more = {"select", "group", "having", "qualify", "order", "limit", "over"}
-        if not found or unquoted(found[1]).lower() != table.lower() or {*sql.words(found[2])} & {*more, table.lower()}:
+        names = sql_reader.names_in(found[2]) if found else None
+        if not found or unquoted(found[1]).lower() != table.lower() or names is None or table.lower() in names:
             raise Untranslatable("only a condition on this table's rows is a test; save the query as a singular test")
         condition = found[2]
     end = "\n" if "--" in condition else ""

@@ -1,1 +1,1 @@
-"""The warehouse: its lock, landing, the quarantine and the history."""
+"""What is kept in a destination: the table, the quarantine and the history. Its SQL is the same for all of them."""

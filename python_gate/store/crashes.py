@@ -2,36 +2,36 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from python_gate import sql
-from python_gate.contract import Contract
+from filelock import FileLock
+
 from python_gate.errors import ContractError, WarehouseError
-from python_gate.landing import Call
+from python_gate.job import Call, Job
 from python_gate.store.history import History
 
 
 @contextmanager
-def noted(state_dir: Path | None, contract: Contract, call: Call) -> Iterator[None]:
+def noted(state_dir: Path, jobs: Sequence[Job], call: Call) -> Iterator[None]:
     """The system releases the note's lock when the process dies, however it dies."""
-    from filelock import FileLock
-
-    if state_dir is None:
-        yield
-        return
     note = state_dir / "running" / f"{call.run_id}.json"
-    run = {"run_id": call.run_id, "command": call.command, "table_name": contract.name, "owner": contract.owner}
-    run |= {"run_at": str(call.clock), "batch_id": call.batch_id}
+    lock = note.with_suffix(".lock")
+    shared: dict[str, str | None] = {"run_id": call.run_id, "command": call.command, "run_at": str(call.clock)}
+    runs = [
+        shared | {"table_name": job.contract.name, "owner": job.contract.owner, "batch_id": job.batch_id}
+        for job in jobs
+    ]
     with ExitStack() as stack:
         with suppress(OSError):  # a full disk is reported by the write that matters
             note.parent.mkdir(parents=True, exist_ok=True)
-            stack.callback(note.with_suffix(".lock").unlink, missing_ok=True)
-            stack.enter_context(FileLock(note.with_suffix(".lock")))
-            note.write_text(json.dumps(run))
+            stack.callback(lock.unlink, missing_ok=True)
+            stack.enter_context(FileLock(lock))
+            note.write_text("\n".join(map(json.dumps, runs)))
         try:
             yield
         except (ContractError, WarehouseError) as error:
@@ -42,15 +42,14 @@ def noted(state_dir: Path | None, contract: Contract, call: Call) -> Iterator[No
 
 
 def abandoned(state_dir: Path | None, but: str = "") -> list[Path]:
-    folder = state_dir / "running" if state_dir else None
-    names = os.listdir(folder) if folder and folder.is_dir() else []
-    notes = [folder / name for name in names if folder and name.endswith(".json") and name != f"{but}.json"]
+    """The notes of dead processes. `but` is the id of this run."""
+    if state_dir is None or not (folder := state_dir / "running").is_dir():
+        return []
+    notes = [folder / name for name in os.listdir(folder) if name.endswith(".json") and name != f"{but}.json"]
     return [note for note in notes if _is_free(note.with_suffix(".lock"))]
 
 
 def _is_free(lock: Path) -> bool:
-    from filelock import FileLock
-
     try:
         with FileLock(lock, timeout=0):
             pass
@@ -60,15 +59,16 @@ def _is_free(lock: Path) -> bool:
     return True
 
 
-def record(history: History, notes: list[Path]) -> None:
-    """A run that died after its commit has its row already. Call it outside a transaction."""
+def record(history: History, notes: Sequence[Path]) -> None:
+    """Call it outside a transaction."""
+    db = history.db
+    table = history.table("runs")
     for note in notes:
         with suppress(FileNotFoundError, json.JSONDecodeError):  # it has just finished, or died writing the note
-            run, written = json.loads(note.read_bytes()), note.stat().st_mtime
-            values = ", ".join(f"{sql.literal(value)} as {sql.name(name)}" for name, value in run.items())
-            history.con.execute(f"""
-                insert into {history.runs} by name
-                select {values}, 'gate' as layer, 'crashed' as status, to_timestamp({written!r}) as recorded_at
-                where not exists (from {history.runs} r where r.run_id = {sql.literal(run["run_id"])})
-            """)
+            written = dt.datetime.fromtimestamp(note.stat().st_mtime, dt.timezone.utc)
+            crashed = {"layer": "gate", "status": "crashed", "recorded_at": written}
+            runs = [json.loads(line) | crashed for line in note.read_text().splitlines()]
+            # A run that died after its commit has its rows already.
+            if not db.rows(f"select 1 from {table} where run_id = {db.dialect.literal(note.stem)}"):
+                db.insert(table, runs)
         note.unlink(missing_ok=True)

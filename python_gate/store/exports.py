@@ -5,35 +5,66 @@ The load's transaction names the file. Writing it comes after, and is marked whe
 
 from __future__ import annotations
 
-import datetime as dt
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
-from python_gate import sql
+from python_gate.change import Change
+from python_gate.job import RejectedRow
 from python_gate.store import quarantine, sheets
-from python_gate.store.history import UNFINISHED, History
-from python_gate.store.quarantine import Rejected
+from python_gate.store.history import History
+from python_gate.temporary import TemporaryFolder
+
+_UNFINISHED = "export_uri is not null and exported_at is null"
 
 
-def file_uri(template: str, folder: Path, table: str, run_id: str, clock: dt.datetime) -> str:
-    base, mark, options = template.partition("?") if template.startswith("s3://") else (template, "", "")
-    base = base.removeprefix("file://").rstrip("/") + ("" if "{run_date}" in base else "/run_date={run_date}")
-    name = re.sub(r"[^\w.-]", "_", f"{table}-{run_id}.parquet")
-    uri = f"{base.replace('{run_date}', f'{clock:%Y-%m-%d}')}/{name}"
-    return uri + mark + options if uri.startswith("s3://") else str(folder / Path(uri).expanduser())
+@dataclass(frozen=True)
+class Export:
+    run_id: str
+    table: str
+    uri: str
+    rows: Sequence[RejectedRow]
 
 
-def unfinished(history: History) -> list[tuple[str, str, list[Rejected]]]:
-    """Run, file and rows of each."""
-    query = f"select run_id, export_uri from {history.runs} where {UNFINISHED}"
-    runs = history.con.execute(query).fetchall() if history.exists else []
-    return [(run, uri, quarantine.rows(history, f"run_id = {sql.literal(run)}")) for run, uri in runs]
+def file_uri(change: Change, project_folder: Path) -> str | None:
+    """Where the change's rejected rows go, if it has any and the contract asks for that."""
+    folder = change.contract.settings.quarantine_uri
+    result = change.result
+    if not folder or not change.rejects.added:
+        return None
+    options = ""
+    if folder.startswith("s3://") and "?" in folder:
+        folder, _, query = folder.partition("?")
+        options = f"?{query}"
+    folder = folder.removeprefix("file://").rstrip("/")
+    if "{run_date}" not in folder:
+        folder += "/run_date={run_date}"
+    folder = folder.replace("{run_date}", f"{result.as_of:%Y-%m-%d}")
+    name = re.sub(r"[^\w.-]", "_", f"{result.table}-{result.run_id}.parquet")
+    if folder.startswith("s3://"):
+        return f"{folder}/{name}{options}"
+    return str(project_folder / Path(folder, name).expanduser())
 
 
-def publish(uri: str, rows: Sequence[Rejected]) -> None:
+def any_unfinished(history: History) -> bool:
+    return bool(history.db.rows(f"select 1 from {history.table('runs')} where {_UNFINISHED} limit 1"))
+
+
+def unfinished(history: History) -> list[Export]:
+    if not history.exists:
+        return []
+    db = history.db
+    runs = db.rows(f"select run_id, table_name, export_uri from {history.table('runs')} where {_UNFINISHED}")
+    return [
+        Export(run_id, table, uri, quarantine.rows(history, table, f"run_id = {db.dialect.literal(run_id)}"))
+        for run_id, table, uri in runs
+    ]
+
+
+def publish(uri: str, rows: Sequence[RejectedRow]) -> None:
     """Write the file, or remove it when all its rows have been pruned."""
     if uri.startswith("s3://"):
         _publish_to_s3(uri, rows)
@@ -43,9 +74,7 @@ def publish(uri: str, rows: Sequence[Rejected]) -> None:
         Path(uri).unlink(missing_ok=True)
 
 
-def _publish_to_s3(uri: str, rows: Sequence[Rejected]) -> None:
-    import tempfile
-
+def _publish_to_s3(uri: str, rows: Sequence[RejectedRow]) -> None:
     from pyarrow import fs
 
     parts = urlsplit(uri)
@@ -60,12 +89,14 @@ def _publish_to_s3(uri: str, rows: Sequence[Rejected]) -> None:
             s3.delete_file(key)
         return
     # An error while Parquet is written straight to S3 would publish a valid file with some of the rows.
-    with tempfile.TemporaryDirectory(prefix="dq-") as folder:
-        sheets.write(rows, local := Path(folder, "rows.parquet"))
+    with TemporaryFolder() as folder:
+        sheets.write(rows, local := folder / "rows.parquet")
         fs.copy_files(str(local), key, source_filesystem=fs.LocalFileSystem(), destination_filesystem=s3)
 
 
-def mark(history: History, run_id: str, rows: int) -> None:
+def mark_finished(history: History, export: Export) -> None:
     """Unless rows were pruned while the file was written."""
-    same = f"(select count(*) from {history.rejected} where run_id = $1) = $2"
-    history.con.execute(f"update {history.runs} set exported_at = now() where run_id = $1 and {same}", [run_id, rows])
+    literal = history.db.dialect.literal
+    of_run = f"run_id = {literal(export.run_id)} and table_name = {literal(export.table)}"
+    is_whole = f"(select count(*) from {history.table('rejected_rows')} where {of_run}) = {len(export.rows)}"
+    history.db.rows(f"update {history.table('runs')} set exported_at = current_timestamp where {of_run} and {is_whole}")

@@ -1,98 +1,136 @@
-"""Write runs and their checks to the schema `dq`."""
+"""The schema `dq`: its format, and the rows of runs and their checks."""
 
 from __future__ import annotations
 
 import datetime as dt
 import json
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-import duckdb
-
 from python_gate import sql
-from python_gate.errors import ContractError
+from python_gate.database import Db
+from python_gate.errors import ContractError, SqlError
+from python_gate.project.macros import macros
 from python_gate.result import Check, Result
-from python_gate.store.warehouse import Connection
+from python_gate.sql import Relation
 
-VERSION = 1
-UNFINISHED = "export_uri is not null and exported_at is null"
-Ddl = Callable[[str], Sequence[str]]  # the statements that create the schema, from the macro that dbt uses too
+VERSION = 2
+_SAMPLE_VALUE = 200  # characters
 
 
+@dataclass(frozen=True)
 class History:
-    def __init__(self, con: Connection, database: str) -> None:
-        self.con, self.database, self.schema = con, database, sql.name(database, "dq")
-        self.runs, self.checks, self.rejected = (
-            f"{self.schema}.{t}" for t in ("runs", "check_results", "rejected_rows")
-        )
+    db: Db
+    version: int | None  # None if there is no history yet
+
+    @classmethod
+    def of(cls, db: Db) -> History:
+        """A history that a later release wrote is refused."""
         try:
-            version = con.execute(f"select max(version) from {self.schema}.format").fetchall()[0][0]
-        except (duckdb.CatalogException, duckdb.BinderException):
+            [(version,)] = db.rows(f"select max(version) from {db.history_schema}.format")
+        except SqlError as error:
+            if error.kind != "mismatch":
+                raise
             version = None
-        self.exists = accepts(version)
+        if version is not None and version > VERSION:
+            raise ContractError(
+                f"The schema dq has format version {version}, and this release knows up to {VERSION}. "
+                "Nothing was changed. Upgrade dq-gate."
+            )
+        return cls(db, version)
 
-    def ensure(self, ddl: Ddl) -> None:
-        if not self.exists:
-            self.con.execute(";\n".join(ddl(self.schema)))
-            self.exists = True
+    @property
+    def exists(self) -> bool:
+        return self.version is not None
 
-    @contextmanager
-    def in_scope(self, ddl: Ddl) -> Iterator[None]:
-        """Let the tables be named without their schema. Where there are none, empty ones stand in."""
+    def table(self, name: str) -> Relation:
+        return Relation(f"{self.db.history_schema}.{name}")
+
+    def readable(self, name: str) -> Relation:
+        """A table with every column of today's format, also where a call that writes nothing finds an older one."""
+        if self.version == VERSION:
+            return self.table(name)
+        nulls = [f"cast(null as {kind}) as {column}" for column, kind in self._missing_columns(name).items()]
+        return sql.subquery(f"select {', '.join(['*', *nulls])} from {self.table(name)}")
+
+    def created(self) -> History:
+        """With its tables, from the macro that dbt uses too. The caller holds the transaction."""
         if self.exists:
-            self.con.execute(f"use {self.schema}")
-            yield
-            return
-        self.con.execute(";\n".join(["attach ':memory:' as _dq_empty", *ddl("_dq_empty.dq"), "use _dq_empty.dq"]))
-        try:
-            yield
-        finally:
-            self.con.execute(f"use {sql.name(self.database)}; detach _dq_empty")
+            return self
+        for statement in macros(self.db.dialect.adapter).history_ddl(self.db.history_schema):
+            self.db.rows(statement)
+        return replace(self, version=VERSION)
 
-    def has_unfinished_exports(self) -> bool:
-        return bool(self.con.execute(f"select 1 from {self.runs} where {UNFINISHED} limit 1").fetchall())
+    def upgraded(self) -> History:
+        """In today's format. Each format has only added columns, which stay null in the rows that were there."""
+        if self.version in (None, VERSION):
+            return self
+        db = self.db
+        missing = {name: self._missing_columns(name) for name in macros(db.dialect.adapter).history_tables()}
+        with db.transaction():
+            for name, columns in missing.items():
+                for statement in db.dialect.add_columns(self.table(name), columns):
+                    db.rows(statement)
+            if db.has_transactions:
+                db.rows(f"delete from {self.table('format')}")
+            db.insert(self.table("format"), [{"version": VERSION}])
+        return replace(self, version=VERSION)
 
-    def insert(self, table: str, rows: Sequence[dict[str, Any]]) -> None:
-        """Rows go as one JSON value, which DuckDB reads many times faster than a list of literals."""
-        if rows:
-            shape = json.dumps([dict.fromkeys(rows[0], "VARCHAR")])
-            query = f"insert into {table} by name select unnest(from_json($1, {sql.literal(shape)}), recursive := true)"
-            self.con.execute(query, [json.dumps(rows, default=str)])
+    def record(self, results: Sequence[Result], details: Sequence[Mapping[str, Any]] = ()) -> None:
+        """`details` are more columns of each result's run."""
+        runs = [_run_row(result) for result in results]
+        for run, more in zip(runs, details, strict=False):
+            run.update(more)
+        checks = [_shared(result) | _check_row(check) for result in results for check in result.checks]
+        # The runs go last, so that without a transaction no run is seen before its checks.
+        self.db.insert(self.table("check_results"), checks)
+        self.db.insert(self.table("runs"), runs)
 
-    def record(self, results: Sequence[Result], **details: Any) -> None:
-        runs, checks = rows_of(results, **details)
-        self.insert(self.runs, runs)
-        self.insert(self.checks, checks)
-
-
-def accepts(version: int | None) -> bool:
-    """Whether there is a history. One that a later release wrote is refused."""
-    if version is not None and version > VERSION:
-        raise ContractError(
-            f"The schema dq has format version {version}, and this release knows up to {VERSION}. "
-            "Nothing was changed. Upgrade dq-gate."
-        )
-    return version is not None
-
-
-def rows_of(results: Sequence[Result], **details: Any) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-    """Rows for `runs` and for `check_results`. `details` are more columns of `runs`."""
-    runs, checks, now = [], [], dt.datetime.now(dt.timezone.utc)
-    for result in results:
-        stored = result.command == "test"
-        run = {"run_id": result.run_id, "table_name": result.table, "run_at": result.as_of}
-        run["layer"] = "warehouse" if stored else "gate"
-        counts = {"arrived": result.rows, "loaded": result.loaded, "quarantined": result.quarantined}
-        status = "failed" if stored and result.status == "blocked" else result.status
-        about = {"command": result.command, "owner": result.owner, "status": status, "recorded_at": now}
-        runs.append({**run, **about, **({} if stored else counts), "batch_id": result.batch_id, **details})
-        checks += [run | _row_of(check) for check in result.checks]
-    return runs, checks
+    def _missing_columns(self, name: str) -> dict[str, str]:
+        package = macros(self.db.dialect.adapter)
+        types = package.history_types()
+        present = self.db.columns(self.table(name))
+        return {column: types[kind] for column, kind in package.history_tables()[name].items() if column not in present}
 
 
-def _row_of(check: Check) -> dict[str, Any]:
-    same = ("test", "severity", "status", "failures", "failing_rows", "owner", "expected", "found")
-    sample = [{name: value and value[:200] for name, value in row.items()} for row in check.sample]
-    named = {"check_id": check.id, "check_name": check.name, "column_names": ", ".join(check.columns)}
-    return {key: getattr(check, key) for key in same} | named | {"sample": json.dumps(sample) if sample else None}
+def time(microseconds: int) -> dt.datetime:
+    return dt.datetime.fromtimestamp(0, dt.timezone.utc) + dt.timedelta(microseconds=microseconds)
+
+
+def _shared(result: Result) -> dict[str, Any]:
+    layer = "warehouse" if result.command == "test" else "gate"
+    return {"run_id": result.run_id, "table_name": result.table, "run_at": result.as_of, "layer": layer}
+
+
+def _run_row(result: Result) -> dict[str, Any]:
+    row = _shared(result) | {
+        "command": result.command,
+        "owner": result.owner,
+        "status": result.status,
+        "recorded_at": dt.datetime.now(dt.timezone.utc),
+        "batch_id": result.batch_id,
+    }
+    if result.command != "test":
+        row |= {"arrived": result.rows, "loaded": result.loaded, "quarantined": result.quarantined}
+    elif result.status == "blocked":
+        row["status"] = "failed"  # the rows are in the table, so nothing was stopped
+    return row
+
+
+def _check_row(check: Check) -> dict[str, Any]:
+    sample = [{name: value and value[:_SAMPLE_VALUE] for name, value in record.items()} for record in check.sample]
+    return {
+        "check_id": check.id,
+        "check_name": check.name,
+        "test": check.test,
+        "column_names": ", ".join(check.columns),
+        "severity": check.severity,
+        "status": check.status,
+        "failures": check.failures,
+        "failing_rows": check.failing_rows,
+        "owner": check.owner,
+        "expected": check.expected,
+        "found": check.found,
+        "sample": json.dumps(sample) if sample else None,
+    }

@@ -1,34 +1,31 @@
-"""Read, close and remove rejected rows."""
+"""Write, read, close and remove rejected rows."""
 
 from __future__ import annotations
 
 import datetime as dt
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
 from python_gate import sql
-from python_gate.batch import ROW
-from python_gate.landing import Landing
-from python_gate.store.history import History
+from python_gate.change import Change
+from python_gate.job import RejectedRow
+from python_gate.result import Result
+from python_gate.sql import Relation
+from python_gate.store import loads
+from python_gate.store.history import History, time
 
-REPLAYED = "_dq_replayed"
-# SQL for the `_place` of a replayed row, by which its owner finds it in an export.
-FIRST_PLACE = f"(select _dq_first_place from {REPLAYED} as replayed(_dq_number) where _dq_number = {ROW})"
-
-
-@dataclass(frozen=True)
-class Rejected:
-    id: str
-    reason: str
-    place: str
-    rejected_at: dt.datetime
-    batch_id: str
-    malformed_line: str | None
-    spellings: str | None  # of the batch that it came in
-    values: dict[str, Any]
+IS_OPEN = "status = 'open'"
+_FROM_THE_ENGINE = (
+    "place",
+    "raw_values",
+    "malformed_line",
+    "reject_reason",
+    "owner",
+    "status",
+    "row_key",
+    "row_version",
+)
 
 
 def _number(text: str) -> float | Decimal:
@@ -39,88 +36,133 @@ def _number(text: str) -> float | Decimal:
 decoded = json.JSONDecoder(parse_float=_number).decode
 
 
-def rows(history: History, where: str) -> list[Rejected]:
+def write(history: History, change: Change) -> None:
+    """The caller holds the transaction."""
+    db = history.db
+    table = history.table("rejected_rows")
+    rejects = change.rejects
+    result = change.result
+    if rejects.closed:
+        db.rows(f"""
+            update {table} as stored
+            set status = closed.status, row_key = coalesce(closed.row_key, stored.row_key),
+                closed_at = {db.dialect.literal(result.as_of)}, closed_by = {db.dialect.literal(result.run_id)}
+            from {rejects.closed} closed where stored.reject_id = closed.reject_id
+        """)
+    if rejects.still_open:
+        db.rows(f"""
+            update {table} as stored set reject_reason = failed.reject_reason
+            from {rejects.still_open} failed where stored.reject_id = failed.reject_id
+        """)
+    if rejects.added:
+        added = rejects.added if db.has_transactions else _missing(history, result, rejects.added)
+        _insert(history, result, added)
+
+
+def _insert(history: History, result: Result, added: Relation) -> None:
+    literal = history.db.dialect.literal
+    run = literal(result.run_id)
+    clock = literal(result.as_of)
+    values = {
+        "reject_id": f"concat({run}, '-', number)",
+        "run_id": run,
+        "table_name": literal(result.table),
+        "batch_id": literal(result.batch_id),
+        "rejected_at": clock,
+        "closed_at": f"case when status <> 'open' then {clock} end",
+        "closed_by": f"case when status <> 'open' then {run} end",
+        **{column: column for column in _FROM_THE_ENGINE},
+    }
+    history.db.rows(f"""
+        insert into {history.table("rejected_rows")} ({", ".join(values)})
+        select {", ".join(values.values())} from {added} added
+    """)
+
+
+def _missing(history: History, result: Result, added: Relation) -> Relation:
+    """Those that no interrupted try of this batch has written. Equal rows are counted."""
+    literal = history.db.dialect.literal
+    of_batch = f"table_name = {literal(result.table)} and batch_id = {literal(result.batch_id)}"
+    written = f"select raw_values, count(*) as copies from {history.table('rejected_rows')} where {of_batch} group by 1"
+    numbered = f"select *, row_number() over (partition by raw_values order by number) as nth from {added} added"
+    query = f"select * from ({numbered}) numbered left join ({written}) written using (raw_values)"
+    return history.db.keep(f"{query} where nth > coalesce(copies, 0)").relation
+
+
+def rows(history: History, table: str, condition: str = IS_OPEN) -> list[RejectedRow]:
+    """In the order in which they arrived. An id ends in its row's number."""
     if not history.exists:
         return []
-    query = f"""
-        select reject_id, reject_reason, place, rejected_at, batch_id, malformed_line, spellings, raw_values
-        from (select *, rowid as position from {history.rejected} where {where})
-        left join (select run_id, spellings from {history.runs} where layer = 'gate') using (run_id)
-        order by rejected_at, min(position) over (partition by run_id), split_part(reject_id, '-', -1)::bigint
-    """
-    return [Rejected(*row[:-1], decoded(row[-1] or "{}")) for row in history.con.execute(query).fetchall()]  # type: ignore[call-arg]
-
-
-def is_open(table: str | None) -> str:
-    return "status = 'open'" + (f" and table_name = {sql.literal(table)}" if table else "")
+    found = history.db.rows(f"""
+        select reject_id, reject_reason, place, {history.db.dialect.microseconds("rejected_at")},
+            batch_id, batch_number, malformed_line, spellings, raw_values
+        from {loads.rejects(history, table)} rejects where {condition}
+        order by rejected_at, batch_number, run_id, length(reject_id), reject_id
+    """)
+    times = {at: time(at) for at in {row[3] for row in found}}
+    return [
+        RejectedRow(reject_id, reason, place, times[at], batch_id, number, line, spellings, decoded(values or "{}"))
+        for reject_id, reason, place, at, batch_id, number, line, spellings, values in found
+    ]
 
 
 def summary(history: History, table: str | None) -> list[dict[str, Any]]:
     if not history.exists:
         return []
-    query = f"""
-        select table_name, reject_reason, owner, count(*), min(rejected_at), max(rejected_at)
-        from {history.rejected} where {is_open(table)} group by all order by 1, 4 desc, 2
-    """
-    names = ("table", "reason", "owner", "rows", "oldest", "newest")
-    return [dict(zip(names, row, strict=True)) for row in history.con.execute(query).fetchall()]
-
-
-def knows(history: History, table: str, ids: Sequence[str]) -> bool:
-    query = f"select 1 from {history.rejected} where table_name = $1 and reject_id in (select unnest($2)) limit 1"
-    return history.exists and bool(history.con.execute(query, [table, list(ids)]).fetchall())
-
-
-def stage_replay(history: History, replayed: Sequence[Rejected]) -> None:
-    """Make the table REPLAYED: each row's number in the replay, its id, and when and where it first arrived."""
-    history.con.execute(
-        f"""create or replace temp table {REPLAYED} as
-        select number as {ROW}, reject_id, rejected_at as _dq_arrived_at, place as _dq_first_place
-        from unnest(from_json($1, '["VARCHAR"]')) with ordinality ids(reject_id, number)
-        join {history.rejected} using (reject_id)""",
-        [json.dumps([row.id for row in replayed])],
-    )
-
-
-def still_open(history: History) -> int:
-    query = f"select count(*) from {history.rejected} semi join {REPLAYED} using (reject_id) where status = 'open'"
-    return int(history.con.execute(query).fetchall()[0][0])
-
-
-def close_replayed(history: History, landing: Landing) -> None:
-    """Rows that landed, or have a newer version, are closed. The rest stay open, with today's reasons."""
-    result = landing.result
-    again = landing.rejected or "select 0 as number, null as status, null as reject_reason, null as owner"
-    history.con.execute(f"""
-        update {history.rejected} as old set
-            status = fate,
-            reject_reason = if(fate = 'open', new.reject_reason::varchar, old.reject_reason),
-            closed_at = if(fate = 'open', null, {sql.literal(result.as_of)}),
-            closed_by = if(fate = 'open', null, {sql.literal(result.run_id)})
-        from (
-            select *, coalesce(status::varchar, 'replayed') as fate
-            from {REPLAYED} left join ({again}) on number = {ROW}
-        ) new
-        where old.reject_id = new.reject_id
+    microseconds = history.db.dialect.microseconds
+    groups = history.db.rows(f"""
+        select table_name, reject_reason, owner, count(*),
+            {microseconds("min(rejected_at)")}, {microseconds("max(rejected_at)")}
+        from {history.table("rejected_rows")} where {sql.all_of([IS_OPEN, _of_table(history, table)])}
+        group by 1, 2, 3 order by 1, 4 desc, 2
     """)
+    return [
+        {"table": name, "reason": reason, "owner": owner, "rows": count, "oldest": time(first), "newest": time(last)}
+        for name, reason, owner, count, first, last in groups
+    ]
 
 
-def discard(history: History, table: str, note: str, ids: Sequence[str] | None, matching: str | None) -> int:
+def statuses(history: History, table: str, ids: Relation) -> dict[str, int]:
+    """How many of these rows have each status. `ids` has the column `value`."""
+    if not history.exists:
+        return {}
+    chosen = f"{_of_table(history, table)} and reject_id in (select value from {ids})"
+    query = f"select status, count(*) from {history.table('rejected_rows')} where {chosen} group by 1 order by 1"
+    return dict(history.db.rows(query))
+
+
+def discard(history: History, table: str, note: str, ids: Relation | None, matching: str | None) -> int:
     if not history.exists:
         return 0
-    chosen = sql.all_of(
-        [is_open(table), "$2::varchar[] is null or reject_id in (select unnest($2))", "contains(reject_reason, $3)"]
-    )
-    query = f"update {history.rejected} set status = 'discarded', closed_at = now(), note = $1 where {chosen}"
-    return int(history.con.execute(query, [note, None if ids is None else list(ids), matching or ""]).fetchall()[0][0])
+    literal = history.db.dialect.literal
+    conditions = [IS_OPEN, _of_table(history, table)]
+    if ids:
+        conditions.append(f"reject_id in (select value from {ids})")
+    if matching:
+        conditions.append(f"position({literal(matching)} in reject_reason) > 0")
+    [(count,)] = history.db.rows(f"""
+        update {history.table("rejected_rows")}
+        set status = 'discarded', closed_at = current_timestamp, note = {literal(note)}
+        where {sql.all_of(conditions)}
+    """)
+    return int(count)
 
 
 def prune(history: History, before: dt.datetime, table: str | None, include_open: bool) -> int:
     """A batch that loses rows has its exported file marked as unfinished: finishing rewrites or removes it."""
     if not history.exists:
         return 0
+    db = history.db
+    rejected = history.table("rejected_rows")
     age = "coalesce(closed_at, rejected_at)" if include_open else "closed_at"
-    old = sql.all_of([f"{age} < {sql.literal(before)}", table and f"table_name = {sql.literal(table)}"])
-    touched = f"run_id in (select run_id from {history.rejected} where {old})"
-    history.con.execute(f"update {history.runs} set exported_at = null where export_uri is not null and {touched}")
-    return int(history.con.execute(f"delete from {history.rejected} where {old}").fetchall()[0][0])
+    is_old = sql.all_of([f"{age} < {db.dialect.literal(before)}", _of_table(history, table)])
+    with db.transaction():
+        db.rows(f"""
+            update {history.table("runs")} set exported_at = null
+            where export_uri is not null and run_id in (select run_id from {rejected} where {is_old})
+        """)
+        return int(db.rows(f"delete from {rejected} where {is_old}")[0][0])
+
+
+def _of_table(history: History, table: str | None) -> str | None:
+    return table and f"table_name = {history.db.dialect.literal(table)}"

@@ -13,12 +13,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from python_gate.errors import ContractError
-from python_gate.store.quarantine import Rejected
+from python_gate.job import RejectedRow
+from python_gate.temporary import TemporaryFolder
 
 if TYPE_CHECKING:
     import pandas as pd
 
-ID, REASON = "_reject_id", "reject_reason"
+ID = "_reject_id"
+REASON = "reject_reason"
 _ABOUT = {
     ID: "id",
     REASON: "reason",
@@ -29,21 +31,22 @@ _ABOUT = {
 }
 _FORMULA = re.compile(r"'*(?![-+]?[\d.,]+\Z)[=+\-@\t\r]")  # a spreadsheet would run it; a plain number is safe
 _FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
-_XLSX_ROWS, _XLSX_CELL = 1_048_575, 32_767
+_XLSX_ROWS = 1_048_575
+_XLSX_CELL = 32_767
 
 
 def _heading(name: str) -> str:
     return f"{name} (data)" if name.lower() in _ABOUT else name
 
 
-def columns(rows: Sequence[Rejected]) -> dict[str, list[Any]]:
+def columns(rows: Sequence[RejectedRow]) -> dict[str, list[Any]]:
     """The raw values, then what is known about each row."""
     names = dict.fromkeys(name for row in rows for name in row.values)
     data = {_heading(name): [row.values.get(name) for row in rows] for name in names}
     return data | {heading: [getattr(row, attribute) for row in rows] for heading, attribute in _ABOUT.items()}
 
 
-def frame(rows: Sequence[Rejected]) -> pd.DataFrame:
+def frame(rows: Sequence[RejectedRow]) -> pd.DataFrame:
     import pandas as pd
 
     # As objects, so that a whole number beside a null doesn't become a float.
@@ -93,8 +96,9 @@ def _xlsx(path: Path, table: dict[Any, list[Any]]) -> None:
         raise ContractError(
             f"A sheet holds {_XLSX_ROWS:,} rows, and there are {len(table[ID]):,}. Export to .csv or .parquet."
         )
-    with xlsxwriter.Workbook(path) as book:
-        sheet, as_text = book.add_worksheet("quarantine"), book.add_format({"num_format": "@"})
+    with TemporaryFolder() as folder, xlsxwriter.Workbook(path, {"tmpdir": folder}) as book:
+        sheet = book.add_worksheet("quarantine")
+        as_text = book.add_format({"num_format": "@"})
         sheet.set_column(0, len(table) - 1, 20, as_text)
         sheet.freeze_panes(1, 0)
         for column, (heading, cells) in enumerate(table.items()):
@@ -113,7 +117,7 @@ def _parquet(path: Path, table: dict[Any, list[Any]]) -> None:
 _WRITERS: dict[str, Callable[[Path, dict[Any, list[Any]]], None]] = {".csv": _csv, ".xlsx": _xlsx, ".parquet": _parquet}
 
 
-def write(rows: Sequence[Rejected], path: Path) -> None:
+def write(rows: Sequence[RejectedRow], path: Path) -> None:
     """Every cell is text, as a raw value needn't fit its column's type."""
     suffix = path.suffix.lower()
     if suffix not in _WRITERS:
@@ -133,7 +137,7 @@ def data_headings(written: Iterable[str], known: Iterable[str], suffix: str) -> 
     return {each: names[heading] for each, heading in headings.items() if heading in names}, added
 
 
-def fixed(row: Rejected, cells: dict[str, str | Decimal | None], suffix: str) -> dict[str, Any]:
+def fixed(row: RejectedRow, cells: dict[str, str | Decimal | None], suffix: str) -> dict[str, Any]:
     """A row's values with the owner's edits. An untouched cell gives the stored value, whatever the file did to it."""
     names = {name.lower(): name for name in row.values}
     values = dict(row.values)

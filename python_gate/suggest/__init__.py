@@ -10,8 +10,8 @@ from pathlib import Path
 from python_gate import draft
 from python_gate.contract import Settings
 from python_gate.errors import ContractError
+from python_gate.inputs.workbench import scratch
 from python_gate.result import plural
-from python_gate.store.warehouse import scratch
 from python_gate.suggest.guesses import guess
 from python_gate.suggest.profile import profile
 

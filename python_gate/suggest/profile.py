@@ -13,7 +13,7 @@ from python_gate.contract import Column, Contract, Settings
 from python_gate.suggest.reading import NUMBER, TIME, WHOLE, Arrival, common_type, read_file, words
 
 if TYPE_CHECKING:
-    from python_gate.store.warehouse import Connection
+    from python_gate.inputs.workbench import Connection
 
 _ROWS, _FILE = "_dq_suggest", "_dq_file"
 _FEW = 12  # distinct values that may be a set

@@ -15,7 +15,7 @@ from python_gate.errors import ContractError
 from python_gate.inputs import spellings, stage
 
 if TYPE_CHECKING:
-    from python_gate.store.warehouse import Connection
+    from python_gate.inputs.workbench import Connection
 
 WHOLE = re.compile(r"u?(tiny|small|big|huge)int|u?integer")
 NUMBER = re.compile(rf"{WHOLE.pattern}|float|double|decimal\(.*\)")

@@ -7,6 +7,7 @@ import random
 import re
 from contextlib import nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 
 import duckdb
 import psycopg2
@@ -18,7 +19,7 @@ from dbt.cli.main import dbtRunner
 from projects import dbt_results, make_project, write
 from random_contracts import COLUMNS, DBT_UTILS, OURS, PARENTS, quoted, rows, source
 
-from python_gate import contract
+from python_gate import rules
 from python_gate.project import macros
 
 NOW = dt.datetime.now(dt.timezone.utc)
@@ -63,23 +64,27 @@ def other(request):
     return warehouse
 
 
+NO_FIELDS = dict.fromkeys(["fails", "key", "child", "among", "per", "query", "rows", "found", "counts_when"])
+
+
 def twin_failures(rule):
     """dbt never runs a twin, so the package has no query for one."""
     repeated = rule.key and f"count(*) over (partition by {', '.join(rule.key)}) > 1"
     orphan = rule.child and f"not exists (select 1 from ({rule.parents}) p where dq_parent = {rule.child})"
-    marked = f"select *, {rule.fails or repeated or 'true'} as bad from {contract.MODEL} where {rule.among or 'true'}"
+    marked = f"select *, {rule.fails or repeated or 'true'} as bad from {rules.MODEL} where {rule.among or 'true'}"
     grouping = f"group by {', '.join(rule.per)}" if rule.per else ""
-    return f"select {rule.select} from ({marked}) marked where bad and {orphan or 'true'} {grouping}"
+    return f"select {getattr(rule, 'select', '*')} from ({marked}) marked where bad and {orphan or 'true'} {grouping}"
 
 
 def verdict(warehouse, name, arguments, table, clock=CLOCK):
     """The number of failures, the rows at fault and the finding."""
-    rule = macros.rule(name, warehouse.spelled(arguments), warehouse.adapter)
+    fields = macros.rule_fields(name, warehouse.spelled(arguments), warehouse.adapter)
+    rule = SimpleNamespace(**NO_FIELDS | fields)
     twin = name.startswith("dbt_") and not rule.query
-    failures = twin_failures(rule) if twin else macros.call("failures", contract.MODEL, rule)
+    failures = twin_failures(rule) if twin else macros.call("failures", rules.MODEL, rule)
     query = f"select count(*), {rule.rows or 'null'}, {rule.found or 'null'} from ({failures}) failures"
-    query = query.replace(contract.CLOCK, repr(clock.timestamp()))
-    return warehouse.rows(f"with {contract.MODEL} as ({table}) {query}")[0]
+    query = query.replace(rules.CLOCK, repr(clock.timestamp()))
+    return warehouse.rows(f"with {rules.MODEL} as ({table}) {query}")[0]
 
 
 def failures_in(warehouse, name, arguments, kind, values):
@@ -142,7 +147,7 @@ def test_random_rules_agree_with_duckdb(duck, other, test):
 
 @pytest.mark.parametrize("table", ["t0", "t2"])
 def test_source_freshness_agrees_with_duckdb(duck, other, table):
-    newest = f"select min(seen) from {contract.MODEL}"
+    newest = f"select min(seen) from {rules.MODEL}"
     case = "dbt_source_freshness", {"newest": newest, "seconds": 60, "words": ""}, f"select * from raw.{table}", NOW
     found = "it is 500.0 hours old" if table == "t2" else "found no time"
     assert verdict(other, *case) == verdict(duck, *case) == (1, None, found)

@@ -120,11 +120,11 @@ def test_case(gate, spark, name, tmp_path):
 def test_an_error_that_the_gate_handles_is_not_logged(spark):
     from pyspark.logger import PySparkLogger
 
-    from python_gate.spark.session import SparkSession
+    from python_gate.destinations.spark.db import SparkDb
 
     logger, seen = PySparkLogger.getLogger("SQLQueryContextLogger"), logging.handlers.BufferingHandler(9)
     logger.addHandler(seen)
-    assert SparkSession(spark).columns("raw.absent") == {}
+    assert SparkDb(spark).columns("raw.absent") == {}
     assert not seen.buffer
     with pytest.raises(Exception, match="TABLE_OR_VIEW_NOT_FOUND"):
         spark.sql("select * from raw.absent")
@@ -133,13 +133,14 @@ def test_an_error_that_the_gate_handles_is_not_logged(spark):
 
 
 def test_a_retry_doubles_nothing_wherever_the_first_try_died(gate, spark, monkeypatch):
-    from python_gate.spark.store import Store
+    from python_gate.store import table
+    from python_gate.store.history import History
 
     notes = ["it's ${x} \\", None, None, "b"]
     frame = spark.createDataFrame(pa.table({"id": [1, None, None, None], "note": notes}))
-    for step in ("land", "record"):
+    for step in ((table, "write"), (History, "record")):
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-            patch.setattr(Store, step, lambda *args, **kwargs: 1 / 0)
+            patch.setattr(*step, lambda *args, **kwargs: 1 / 0)
             gate.load("s.retried", frame)
     assert [gate.load("s.retried", frame.repartition(2)).status for _ in range(2)] == ["quarantined", "already_loaded"]
     assert sorted(row.note for row in spark.table("raw.retried").collect()) == ["b", notes[0]]

@@ -64,8 +64,6 @@ REFUSED = {
 def spark(tmp_path_factory):
     with on_spark(tmp_path_factory.mktemp("lake")) as lake:
         lake.rows("create schema raw")
-        # With it on, the time to plan the scan doubles with each row rule, and these tables have dozens.
-        lake.rows("set spark.sql.constraintPropagation.enabled = false")
         yield SparkSession.getActiveSession()
 
 

@@ -9,6 +9,7 @@ from python_gate import sql
 from python_gate.batch import MALFORMED, ROW, Batch
 from python_gate.contract import Column, Contract, Settings
 from python_gate.inputs import stage
+from python_gate.inputs.replays import typed_again
 from python_gate.store.quarantine import decoded
 
 DATABASE = duckdb.connect()
@@ -46,8 +47,12 @@ def contract(columns=None, **settings):
 
 
 def read(data, columns=None, *, stored=None, remembered=None, replay=False, **settings):
-    with DATABASE.cursor() as con, closing(stage(data, contract(columns, **settings), con, replay=replay)) as staged:
-        return unpack(staged.typed(stored or {}, remembered or {}), con)
+    declared = contract(columns, **settings)
+    with DATABASE.cursor() as con:
+        if replay:
+            return unpack(typed_again(data, declared, con, stored or {}, remembered or {}), con)
+        with closing(stage(data, declared, con)) as staged:
+            return unpack(staged.typed(stored or {}, remembered or {}), con)
 
 
 def unpack(batch, con):

@@ -14,16 +14,22 @@ from types import SimpleNamespace
 import duckdb
 
 from python_gate import cli
-from python_gate.contract import Contract, Project, Rule, Target, Test
+from python_gate.contract import Contract, Project, Target, Test
 from python_gate.outputs import outbox
 from python_gate.project import macros
+from python_gate.rules import RowRule, Template
 
 SECRET = "T000/B000/s3cr3t-t0ken"
 
 
+def a_rule(expects):
+    return RowRule(expects, Template(("false",)))
+
+
 def a_test(check_id, **fields):
     test, *columns = check_id.split(".")
-    return Test(check_id, test, check_id, tuple(columns), **{"rule": Rule(f"{check_id} to hold"), **fields})
+    defaults = {"rule": a_rule(f"{check_id} to hold"), "kind": "freshness" if "freshness" in test else "data"}
+    return Test(check_id, test, check_id, tuple(columns), **defaults | fields)
 
 
 def a_table(name, *tests, owner="payments", **fields):

@@ -94,7 +94,8 @@ def landed_batches(folder):
 
 
 @posix
-def test_a_kill_at_any_moment_loses_nothing(project):
+def test_a_kill_in_the_middle_of_a_statement_loses_nothing(project):
+    """test_interruptions.py kills between statements. This one kills by the clock, and so also during a checkpoint."""
     rng, gate = random.Random(5), Gate(project)
     with start(project, "s.events", batch(project, 0)) as first:
         first.stdout.readline()
@@ -209,3 +210,46 @@ def test_the_callers_own_connection_is_no_obstacle(project):
         assert gate.check("s.strict", [{"id": 1, "note": "b"}]).status == "blocked"
         with pytest.raises(WarehouseError, match="read-only connection of this process"):
             gate.load("s.strict", [{"id": 2, "note": "b"}])
+
+
+def test_threads_load_beside_the_callers_own_connection(project):
+    gate = Gate(project)
+    with duckdb.connect(project / "warehouse.duckdb") as own, ThreadPoolExecutor(8) as pool:
+        statuses = pool.map(lambda number: gate.load("s.strict", [{"id": number, "note": "a"}]).status, range(24))
+        assert set(statuses) == {"passed"}
+        assert own.execute("select count(*) from raw.strict").fetchall() == [(24,)]
+
+
+def test_a_connection_that_cannot_be_shared_is_named_with_the_way_out(project):
+    gate = Gate(project)
+    rows = [{"id": 1, "note": "a"}]
+    with duckdb.connect(project / "warehouse.duckdb", config={"threads": 1}):
+        with pytest.raises(WarehouseError, match=r"(?s)opened with `config=`.*with SET") as raised:
+            gate.load("s.strict", rows)
+        assert "read-only" not in str(raised.value)
+    with duckdb.connect(project / "warehouse.duckdb") as own:
+        own.execute("set threads = 1")
+        assert gate.load("s.strict", rows).status == "passed"
+
+
+def test_a_load_while_another_thread_imports_pandas(project):
+    script = """
+import sys, threading
+from python_gate import Gate
+gate = Gate()
+gate.project
+half_way = threading.Event()
+
+class Slow:
+    def find_spec(self, name, *rest):
+        if name == "pandas.core":
+            half_way.set()
+            threading.Event().wait(0.5)
+
+sys.meta_path.insert(0, Slow())
+threading.Thread(target=__import__, args=["pandas"]).start()
+half_way.wait()
+print(gate.load("s.strict", [{"id": 1, "note": "a"}]).status)
+"""
+    with start(project, script=script) as process:
+        assert process.communicate()[0] == "passed\n"

@@ -3,19 +3,21 @@ from dataclasses import replace
 from functools import partial
 
 import pytest
-from histories import History, a_table, a_test
+from histories import History, a_rule, a_table, a_test
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from python_gate.contract import Column, Project, Rule, Settings, Target
+from python_gate.contract import Column, Project, Settings, Target
 from python_gate.outputs.dictionary import outdated
 
 PARENT = '"dev"."raw"."customers"'
 ORDERS = a_table(
     "shop.orders",
     a_test("not_null.email", error_if="> 10", where="paid", description="Receipts need it."),
-    a_test("relationships.id", rule=Rule("each id to be in dev.raw.customers"), references=(PARENT,), severity="warn"),
+    a_test(
+        "relationships.id", rule=a_rule("each id to be in dev.raw.customers"), references=(PARENT,), severity="warn"
+    ),
     a_test("is_even.id", rule=None, arguments={"column_name": "id", "step": 2}),
     description="One row for each order.",
     columns=(Column("email", "varchar", "Where receipts go.", sensitive=True),),

@@ -66,7 +66,7 @@ def test_the_examples_fail_as_they_say_in_both_layers(tmp_path):
 )
 def test_a_wrong_argument_is_named(test, arguments, named):
     with pytest.raises(ContractError, match=named):
-        macros.rule(test, arguments)
+        macros.rule_fields(test, arguments)
 
 
 @pytest.mark.parametrize("command", COMMANDS)

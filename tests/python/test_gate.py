@@ -140,7 +140,8 @@ def test_a_warm_check_of_a_file_imports_only_duckdb(project):
         "pyarrow",
         "yaml",
         "pyspark",
-        "python_gate.spark",
+        "python_gate.destinations.spark",
+        "sqlglot",
     } & set(imported)
 
 

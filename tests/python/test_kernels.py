@@ -9,12 +9,16 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from python_gate.batch import ROW
-from python_gate.contract import Rule, Test
-from python_gate.engine import arrow_marks, kernels, session
-from python_gate.engine.marks import Marks, Subject
-from python_gate.engine.probe import Probe
-from python_gate.project import macros
-from python_gate.store.warehouse import scratch
+from python_gate.contract import Test
+from python_gate.destinations.duckdb import db as duckdb_db
+from python_gate.destinations.duckdb.warehouse import no_warehouse
+from python_gate.engine import arrow_marks, arrow_searches, kernels, sql_marks
+from python_gate.engine.marks import Rows
+from python_gate.engine.plan import PlannedTest, filter_of, flag
+from python_gate.engine.row_tests import Marked
+from python_gate.engine.searches import searches_of
+from python_gate.project import macros, sql_reader
+from python_gate.rules import ReferenceRule, RowRule, Template, UniqueRule
 
 DECIMALS = [Decimal(text) for text in ("0", "0.10", "-1.50", "2", "9999999.99")]
 COLUMNS = {
@@ -75,13 +79,19 @@ predicate = st.recursive(
 )
 key = st.lists(st.sampled_from([*COLUMNS]), min_size=1, max_size=2, unique=True).map(tuple)
 rule = st.one_of(
-    st.builds(lambda fails, per: Rule("", fails, per=per), predicate, st.just(()) | key),
+    st.builds(lambda fails, per: RowRule("", Template((fails,)), per=per), predicate, st.just(()) | key),
     st.builds(
-        lambda columns, among: Rule("", key=columns, per=columns, among=among), key, st.none() | st.just("j > 0")
+        lambda columns, among: UniqueRule("", columns, per=columns, among=among),
+        key,
+        st.none() | st.just(Template(("j > 0",))),
     ),
     st.builds(
-        lambda child, parent: Rule(
-            "", child=child, parents=f"select {parent} as dq_parent from parents", among=f"{child} is not null"
+        lambda child, parent: ReferenceRule(
+            "",
+            child,
+            parent,
+            parents=Template((f"select {parent} as dq_parent from parents",)),
+            among=Template((f"{child} is not null",)),
         ),
         st.sampled_from(["i", "big", "s", "d", "x"]),
         st.sampled_from(["n", "word", "n::decimal(9, 2)"]),
@@ -98,24 +108,17 @@ def tables(draw):
     )
 
 
-def outcomes(kind, table, rules, where=None):
-    with scratch() as con:
-        con.register("rows", table)
-        con.execute("create temp table parents as select nullif(n, 1) n, ['a', 'é'][n] word from range(200) t(n)")
-        probes = [Probe.of(Test("", "", "", where=where), each, COLUMNS) for each in rules]
-        marks = kind(
-            session.Session(con), Subject("rows", len(table), "rows", {}, (), arrow=table, arrow_name="rows"), probes
-        )
-        for probe in probes:
-            marks.prepare(probe)
-        marks.scan()
+def outcomes(marker, table, rules, where=None):
+    with no_warehouse(0).connect() as db:
+        db.con.register("rows", table)
+        db.rows("create temp table parents as select nullif(n, 1) n, ['a', 'é'][n] word from range(200) t(n)")
+        test = Test("", "", "", where=where)
+        planned = [PlannedTest(test, rule, flag(at), applies=filter_of(test)) for at, rule in enumerate(rules)]
+        rows = Rows("rows", len(table), "rows", arrow=table)
+        marks = marker.mark(db, rows, {each: searches_of(each, {}) for each in planned})
         return [
-            (
-                probe.status,
-                probe.failures,
-                con.execute(f"select {ROW} from {marks.rest([probe])} order by 1").fetchall(),
-            )
-            for probe in probes
+            (outcome.status, outcome.failures, db.rows(f"select {ROW} from {marks.rest([each])} order by 1"))
+            for each, outcome in Marked(db, rows, marks).outcomes.items()
         ]
 
 
@@ -130,15 +133,15 @@ def test_the_kernels_blame_what_duckdb_blames(table, rules, where, as_if_large):
     with pytest.MonkeyPatch.context() as patch:
         if as_if_large:  # threads, slices, and sorted hashes in parts
             for module, limit in [
-                (arrow_marks, "SORT_FROM"),
-                (arrow_marks, "_SLICE"),
-                (session, "SORT_FROM"),
-                (arrow_marks, "_THREADS_FROM"),
-                (session, "_IMPORT_FROM"),
-                (session, "_SORT_AT_ONCE"),
+                (arrow_searches, "_HASHES_FROM"),
+                (arrow_searches, "_SLICE"),
+                (duckdb_db, "_HASHES_FROM"),
+                (arrow_searches, "_THREADS_FROM"),
+                (duckdb_db, "_NUMPY_FROM"),
+                (duckdb_db, "_SORT_AT_ONCE"),
             ]:
                 patch.setattr(module, limit, 11)
-        by_arrow, by_duckdb = (outcomes(kind, table, rules, where) for kind in (arrow_marks.ArrowMarks, Marks))
+        by_arrow, by_duckdb = (outcomes(kind, table, rules, where) for kind in (arrow_marks, sql_marks))
     # In DuckDB 1.5, whether a constant of the wrong type raises depends on the shape of the query around it.
     assume(duckdb.__version__ >= "2" or all(status != "error" for status, *_ in by_arrow + by_duckdb))
     assert by_arrow == by_duckdb
@@ -156,6 +159,6 @@ def test_the_kernels_blame_what_duckdb_blames(table, rules, where, as_if_large):
     ],
 )
 def test_the_common_checks_run_on_the_kernels(test, arguments):
-    with scratch() as con:
-        tree = kernels.parse(session.Session(con), macros.rule(test, arguments).fails)
+    with no_warehouse(0).connect() as db:
+        tree = kernels.parse(db, sql_reader.rule(test, arguments, sql_reader.Context()).fails.bind({}))
     assert callable(kernels.compiled(tree, {column: kind for column, (kind, _) in COLUMNS.items()}))

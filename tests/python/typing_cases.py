@@ -380,11 +380,7 @@ ZONES = {
         cases={
             "2026-10-04 02:15": FAILS,
             "2026-04-05 01:15": "2026-04-04 14:15:00",
-            "2026-04-05 01:45": Differs(
-                duckdb="2026-04-04 15:15:00",
-                spark=FAILS,
-                why="The clocks showed it twice, which DuckDB notices only when they go back a whole hour.",
-            ),
+            "2026-04-05 01:45": FAILS,
         },
     ),
     "date_in_a_zone_that_skips_midnight": Column(

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import datetime as dt
 import json
+import re
 import shlex
 from collections import defaultdict
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from python_gate import sql
 from python_gate.contract import Contract, Project
-from python_gate.outputs.problems import FRESHNESS, Problem, check_of, records
+from python_gate.outputs.problems import Problem, check_of, records
 from python_gate.outputs.wording import finding, label, threshold
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ def _gaps(table: Contract) -> list[str]:
     tests = {test.test for test in (*table.key_tests, *table.tests)}
     missing = {
         "key test": tests.isdisjoint(KEYS),
-        "freshness test": table.kind == "source" and tests.isdisjoint(FRESHNESS),
+        "freshness test": table.kind == "source" and all(test.kind != "freshness" for test in table.tests),
         "owner": not table.owner,
     }
     return [gap for gap, is_missing in missing.items() if is_missing]
@@ -156,12 +156,13 @@ def _sample(row: Row, table: Contract) -> list[list[tuple[str, str | None]]]:
     """A column may have become sensitive since the sample was stored, and a test may have given it another name."""
     if table.fault:  # so nobody knows which columns are sensitive
         return []
-    tested = set(sql.words(f"{row['column_names'] or ''} {row['expected'] or ''}"))
-    tested |= set((row["column_names"] or "").lower().split(", "))
+    # The test may have changed since, so what it read then is judged by the stored words.
+    words = f"{row['column_names'] or ''} {row['expected'] or ''}".lower()
+    read_sensitive = any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", words) for name in table.sensitive)
     open_columns = {column.name.lower() for column in table.columns} - table.sensitive
 
     def is_shown(name: str) -> bool:
-        return name.lower() in open_columns if tested & table.sensitive else name.lower() not in table.sensitive
+        return name.lower() in open_columns if read_sensitive else name.lower() not in table.sensitive
 
     shown = [
         [(name, None if value is None else str(value)[:200]) for name, value in record.items() if is_shown(name)]

@@ -1,0 +1,50 @@
+"""A verdict on one job, and all that the store needs to carry it out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from python_gate.batch import Batch
+from python_gate.contract import Contract
+from python_gate.job import TableState
+from python_gate.result import Result
+from python_gate.sql import Predicate, Relation
+
+# A snapshot in which some key can't be read is partial: it deletes no stored row that it lacks.
+LandedAs = Literal["append", "merge", "replace", "partial replace"]
+
+
+@dataclass(frozen=True)
+class RowChange:
+    """What happens to the table if the batch lands."""
+
+    columns: Mapping[str, str]  # name and type of what is written
+    rows: Relation  # has those columns
+    table_after: Relation
+    mode: LandedAs
+    deletes: Predicate | None = None  # holds of the stored rows that go
+    # Instead of deleting: when a stored row `s` takes the values of a row `b`, and keeps its other columns.
+    updates_on: Predicate | None = None
+
+
+@dataclass(frozen=True)
+class RejectChange:
+    """What happens to the quarantine if the batch lands."""
+
+    # New rejects: number, place, raw_values, malformed_line, reject_reason, owner, status, row_key, row_version.
+    added: Relation | None = None
+    closed: Relation | None = None  # reject_id, status, row_key
+    still_open: Relation | None = None  # replayed rows that failed again: reject_id, reject_reason
+
+
+@dataclass(frozen=True)
+class Change:
+    contract: Contract
+    batch: Batch
+    state: TableState
+    result: Result
+    table: RowChange | None = None  # None if the batch could not be read
+    rejects: RejectChange = RejectChange()
+    band: tuple[int | None, int | None] = (None, None)  # the least and the most rows that the batch was held to

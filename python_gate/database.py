@@ -1,0 +1,120 @@
+"""The seam between the core and a destination. `engine/`, `store/` and `gate/flow.py` know no more of one than this."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from python_gate.batch import Batch, Fingerprint
+from python_gate.contract import Column, Contract, Project, Test
+from python_gate.job import Job, TableShape
+from python_gate.result import Verdict
+from python_gate.sql import Dialect, Predicate, Relation
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+
+class Kept(NamedTuple):
+    relation: Relation
+    size: int
+
+    @property
+    def if_any(self) -> Relation | None:
+        return self.relation if self.size else None
+
+
+class Extract(Protocol):
+    """A job's data, which has been taken hold of and can be typed more than once."""
+
+    def typed(self, stored: Mapping[str, str], remembered: Mapping[str, str]) -> Batch:
+        """`stored` has the types of the table's columns, and `remembered` the spellings of earlier batches."""
+
+    def close(self) -> None: ...
+
+
+class Db(Protocol):
+    """One call's connection. A statement that fails raises SqlError, or WarehouseError if the machine is at fault."""
+
+    name: str  # for messages
+    dialect: Dialect
+    history_schema: str
+    has_transactions: bool  # without them it can only add rows, and a retry finishes what a crash left
+    is_local: bool  # then it is a LocalDb
+
+    def hold(self, write: bool) -> AbstractContextManager[None]:
+        """Keep other writers out. Stored tables can be named only within it."""
+
+    def transaction(self) -> AbstractContextManager[None]: ...
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]: ...
+
+    def records(self, query: str) -> list[dict[str, str | None]]:
+        """A small result, as text."""
+
+    def keep(self, query: str) -> Kept:
+        """Run a query once, for many uses. The result goes when the connection does."""
+
+    def columns(self, relation: Relation) -> dict[str, str]:
+        """Name and type of each column; none if there is no such table."""
+
+    def insert(self, table: Relation, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Add a few rows, which all have the same columns."""
+
+    def stage(self, job: Job) -> Extract: ...
+
+    def declared_type(self, column: Column) -> str:
+        """A column's `data_type` as this destination names it, or text if it has none."""
+
+    def fingerprint(self, batch: Batch) -> Fingerprint: ...
+
+    def format_1_fingerprint(self, batch: Batch) -> Fingerprint:
+        """As the runs of history format 1 have it: from the typed values."""
+
+    def suspects(self, rows: str, size: int, key: Sequence[str]) -> Predicate | None:
+        """A predicate that holds at least for every row whose key repeats, or None if no key does."""
+
+
+class LocalDb(Db, Protocol):
+    """A database in this process, for which fetching a row for each row of the batch is cheap."""
+
+    def arrow(self, query: str) -> Any:
+        """The result as a pyarrow table."""
+
+    def frame(self, query: str) -> Any:
+        """The result as a pandas frame."""
+
+    def register(self, table: Any) -> Relation:
+        """A name for a pyarrow table."""
+
+    def row_numbers(self, numbers: Any) -> Relation:
+        """A relation with these numbers in the column ROW."""
+
+    def texts(self, values: Sequence[str]) -> Relation:
+        """A relation with these texts in the column `value`."""
+
+    def side_by_side(self, work: Callable[[Db, Item], Answer], items: Sequence[Item]) -> list[Answer]:
+        """Do the work for several items at once, each on a connection of its own. Call it within `hold`."""
+
+    def ask_dbt(
+        self, project: Project, contract: Contract, rows: Relation, tests: Sequence[Test]
+    ) -> dict[str, Verdict]:
+        """Real dbt's verdicts by unique id, with these rows in the table's place. Call it within a reader's `hold`."""
+
+
+class Destination(Protocol):
+    """Where a dbt target's tables are."""
+
+    known_shapes: dict[Relation, TableShape]  # as last seen: a guess that lets a batch be typed before the lock
+
+    @property
+    def state_dir(self) -> Path | None:
+        """The folder for small files of state."""
+
+    @property
+    def exists(self) -> bool:
+        """False until something has been written there."""
+
+    def connect(self) -> AbstractContextManager[Db]: ...

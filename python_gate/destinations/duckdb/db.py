@@ -1,0 +1,231 @@
+"""One call's connection to DuckDB. The batch is read in the database that judges it, so staging copies nothing."""
+
+from __future__ import annotations
+
+import itertools
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from python_gate import inputs, sql
+from python_gate.batch import ROW, Batch, Fingerprint
+from python_gate.contract import Column, Contract, Project, Test
+from python_gate.database import Answer, Db, Extract, Item, Kept
+from python_gate.destinations.duckdb.dialect import DUCKDB
+from python_gate.errors import SqlError, SqlErrorKind
+from python_gate.inputs import fingerprint
+from python_gate.inputs.workbench import Connection, failures_worded, scratch
+from python_gate.job import Job
+from python_gate.result import Verdict
+from python_gate.sql import Dialect, Predicate, Relation
+
+if TYPE_CHECKING:
+    from python_gate.destinations.duckdb.warehouse import Warehouse
+
+_HASHES_FROM = 30_000  # rows; below this, grouping keys by value is quicker than grouping their hashes first
+_NUMPY_FROM = 500_000  # rows; below this, importing NumPy to sort the hashes costs more than it saves
+_SORT_AT_ONCE = 64_000_000  # hashes in memory, 8 bytes each
+_LISTED = 100  # so many row numbers are quicker as literals than as a table
+_TABLES_AT_ONCE = 3  # DuckDB plans a query on one core, and on small tables planning is most of the work
+_ERROR_KINDS: dict[type[Exception], SqlErrorKind] = {
+    duckdb.ConstraintException: "constraint",
+    duckdb.BinderException: "mismatch",
+    duckdb.CatalogException: "mismatch",
+    duckdb.ConversionException: "mismatch",
+    duckdb.InvalidInputException: "damaged input",
+    duckdb.Error: "damaged input",  # Parquet's reader raises the bare class
+}
+_numbers = itertools.count()
+
+
+@contextmanager
+def _worded() -> Iterator[None]:
+    try:
+        with failures_worded():
+            yield
+    except duckdb.Error as error:
+        text = str(error).split("\n\nLINE ")[0].strip()
+        raise SqlError(text, type(error).__name__, _ERROR_KINDS.get(type(error), "other")) from None
+
+
+class DuckDb:
+    name = "DuckDB"
+    dialect: Dialect = DUCKDB
+    has_transactions = True
+    is_local = True
+
+    def __init__(self, con: Connection, warehouse: Warehouse, is_borrowed: bool = False) -> None:
+        self.con = con
+        self.history_schema = sql.name(warehouse.target.database, "dq")
+        self._warehouse = warehouse
+        self._is_borrowed = is_borrowed
+        self._repeated_hashes: dict[str, Relation | None] = {}
+
+    @contextmanager
+    def hold(self, write: bool) -> Iterator[None]:
+        self._repeated_hashes.clear()  # stored rows may have changed
+        with self._warehouse.held(self.con, write, self._is_borrowed):
+            yield
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        try:
+            self.rows("begin")
+            yield
+        except BaseException:
+            with suppress(duckdb.Error):  # the first error is the cause
+                self.con.rollback()
+            raise
+        self.rows("commit")
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        with _worded():
+            return self.con.execute(query).fetchall()
+
+    def records(self, query: str) -> list[dict[str, str | None]]:
+        rows = self.rows(f"select columns(*)::varchar from ({query})")
+        names = [column[0] for column in self.con.description]
+        return [dict(zip(names, row, strict=True)) for row in rows]
+
+    def arrow(self, query: str) -> Any:
+        with _worded():
+            return self.con.sql(query).to_arrow_table()
+
+    def frame(self, query: str) -> Any:
+        with _worded():
+            return self.con.execute(query).df()
+
+    def keep(self, query: str) -> Kept:
+        name = Relation(f"_dq_kept_{next(_numbers)}")
+        return Kept(name, self.rows(f"create temp table {name} as {query}")[0][0])
+
+    def register(self, table: Any) -> Relation:
+        name = Relation(f"_dq_given_{next(_numbers)}")
+        self.con.register(name, table)
+        return name
+
+    def row_numbers(self, numbers: Any) -> Relation:
+        if len(numbers) <= _LISTED:
+            return sql.subquery(f"select unnest('{[*map(int, numbers)]}'::bigint[]) as {ROW}")
+        import pyarrow as pa
+
+        return self.register(pa.table({ROW: pa.array(numbers, pa.int64())}))
+
+    def texts(self, values: Sequence[str]) -> Relation:
+        listed = sql.literal(json.dumps(list(values)))
+        return self.keep(f"""select unnest(from_json({listed}, '["VARCHAR"]')) as value""").relation
+
+    def columns(self, relation: Relation) -> dict[str, str]:
+        try:
+            self.rows(f"select * from {relation} limit 0")
+        except SqlError as error:
+            if error.kind == "mismatch":
+                return {}
+            raise
+        return {column[0]: str(column[1]) for column in self.con.description}
+
+    def insert(self, table: Relation, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Rows go as one JSON value, which DuckDB reads many times faster than a list of literals."""
+        if rows:
+            shape = sql.literal(json.dumps([dict.fromkeys(rows[0], "VARCHAR")]))
+            values = sql.literal(json.dumps(rows, default=str))
+            self.rows(f"insert into {table} by name select unnest(from_json({values}, {shape}), recursive := true)")
+
+    def stage(self, job: Job) -> Extract:
+        for name, frame in job.frames.items():
+            self.con.register(name, _as_arrow(name, frame))
+        return inputs.stage(job.data, job.contract, self.con)
+
+    def declared_type(self, column: Column) -> str:
+        return column.data_type or self.dialect.text_type
+
+    def fingerprint(self, batch: Batch) -> Fingerprint:
+        with _worded():
+            return fingerprint.fingerprint(self.con, batch)
+
+    def format_1_fingerprint(self, batch: Batch) -> Fingerprint:
+        with _worded():
+            return fingerprint.format_1_fingerprint(self.con, batch)
+
+    def suspects(self, rows: str, size: int, key: Sequence[str]) -> Predicate | None:
+        """Finding the hashes that repeat is several times quicker than grouping the keys."""
+        if size < _HASHES_FROM:
+            return sql.TRUE
+        hashed = f"hash({', '.join(key)})"
+        query = f"select {hashed} as _dq_hash from {rows}"
+        # A table's `key` and a `unique` test on the same column differ only in their quotes.
+        same_query = query.replace('"', "").lower() if "'" not in hashed else query
+        if same_query not in self._repeated_hashes:
+            try:
+                self._repeated_hashes[same_query] = self._find_repeated(query, size)
+            except SqlError:
+                return sql.TRUE  # the query by value reports it
+        repeated = self._repeated_hashes[same_query]
+        return Predicate(f"{hashed} in (select _dq_hash from {repeated})") if repeated else None
+
+    def _find_repeated(self, hashes: str, size: int) -> Relation | None:
+        if size < _NUMPY_FROM:
+            return self.keep(f"{hashes} group by 1 having count(*) > 1").if_any
+        import numpy as np
+
+        found = []
+        parts = -(-size // _SORT_AT_ONCE)
+        for part in range(parts):
+            query = hashes if parts == 1 else f"{hashes} where _dq_hash % {parts} = {part}"
+            with _worded():
+                ordered = self.con.execute(query).fetchnumpy()["_dq_hash"]
+            ordered.sort()
+            found.append(ordered[1:][ordered[1:] == ordered[:-1]])
+        twice = np.concatenate(found)
+        return self.register({"_dq_hash": twice}) if len(twice) else None
+
+    def side_by_side(self, work: Callable[[Db, Item], Answer], items: Sequence[Item]) -> list[Answer]:
+        cursors: list[Connection] = []
+
+        def on_a_cursor(item: Item) -> Answer:
+            with self.con.cursor() as cursor:
+                cursors.append(cursor)
+                cursor.execute(f"use {self._warehouse.catalog}; set TimeZone = 'UTC'; set enable_progress_bar = false")
+                return work(DuckDb(cursor, self._warehouse), item)
+
+        with ThreadPoolExecutor(_TABLES_AT_ONCE) as pool:
+            try:
+                return list(pool.map(on_a_cursor, items))
+            except KeyboardInterrupt:  # only this thread hears it
+                for cursor in cursors:
+                    with suppress(duckdb.Error):  # it has finished
+                        cursor.interrupt()
+                raise
+
+    def ask_dbt(
+        self, project: Project, contract: Contract, rows: Relation, tests: Sequence[Test]
+    ) -> dict[str, Verdict]:
+        from python_gate.destinations.duckdb import stand_in
+
+        return stand_in.verdicts(self, project, contract, rows, tests)
+
+    @contextmanager
+    def using_history(self, create: Callable[[str], Sequence[str]] | None) -> Iterator[Connection]:
+        """The bare connection, on which the history's tables need no schema before their names.
+
+        Where there is no history, `create` gives the statements for an empty one in a schema.
+        """
+        if create is None:
+            self.rows(f"use {self.history_schema}")
+            yield self.con
+            return
+        try:
+            self.rows(";\n".join(["attach ':memory:' as _dq_empty", *create("_dq_empty.dq"), "use _dq_empty.dq"]))
+            yield self.con
+        finally:
+            self.rows(f"use {self._warehouse.catalog}; detach database if exists _dq_empty")
+
+
+def _as_arrow(name: str, frame: Any) -> Any:
+    """Typed by the batch's rule, not by DuckDB's, which goes by a sample."""
+    with scratch() as con, closing(inputs.stage(frame, Contract(name), con)) as staged:
+        return con.sql(f"select * from {staged.typed({}, {}).relation}").to_arrow_table()

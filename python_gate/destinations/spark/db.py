@@ -1,0 +1,163 @@
+"""How SQL is run on Spark. Only counts and a few rows come back."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import pyspark.sql
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+from pyspark.logger import PySparkLogger
+
+from python_gate import sql
+from python_gate.batch import Batch, Fingerprint
+from python_gate.contract import Column
+from python_gate.database import Extract, Kept
+from python_gate.destinations.spark import fingerprint, frames
+from python_gate.destinations.spark.dialect import SPARK
+from python_gate.errors import ContractError, SqlError, WarehouseError
+from python_gate.job import Job, TableShape
+from python_gate.sql import Dialect, Predicate, Relation
+
+# With it on, the time to plan the shared scan doubles with each row test.
+_CONSTRAINTS = "spark.sql.constraintPropagation.enabled"
+
+
+class Lake:
+    """The catalog of a Spark session: that of the data or, with no frame, the active one."""
+
+    exists = True
+
+    def __init__(self, data: Any, state_dir: Path) -> None:
+        self.state_dir = state_dir
+        self.known_shapes: dict[Relation, TableShape] = {}
+        if data is not None:
+            frames.refuse_other_data(data)
+        self._spark = pyspark.sql.SparkSession.getActiveSession() if data is None else data.sparkSession
+        if self._spark is None:
+            raise WarehouseError("The dbt target is Spark, and no session is active. Start one first.")
+
+    @contextmanager
+    def connect(self) -> Iterator[SparkDb]:
+        db = SparkDb(self._spark)
+        before = db.spark.conf.get(_CONSTRAINTS)
+        db.spark.conf.set(_CONSTRAINTS, "false")
+        try:
+            yield db
+        finally:
+            db.spark.conf.set(_CONSTRAINTS, before)
+            db.close()
+
+
+@contextmanager
+def _worded() -> Iterator[None]:
+    """pyspark logs each error as it is raised, with the value that caused it, even one that is expected and caught."""
+
+    def drop(record: object) -> bool:
+        return False
+
+    logger = PySparkLogger.getLogger("SQLQueryContextLogger")
+    logger.addFilter(drop)
+    try:
+        yield
+    except PySparkException as error:
+        text = str(error).split(" SQLSTATE")[0].splitlines()[0]
+        code = error.getCondition() or type(error).__name__
+        raise SqlError(text, code, "mismatch" if code == "TABLE_OR_VIEW_NOT_FOUND" else "other") from None
+    except Py4JError as error:
+        raise WarehouseError("Spark could not finish a job. Its log has the cause; run this again.") from error
+    finally:
+        logger.removeFilter(drop)
+
+
+class SparkDb:
+    name = "Spark"
+    dialect: Dialect = SPARK
+    history_schema = "dq"
+    has_transactions = False
+    is_local = False
+
+    def __init__(self, spark: Any) -> None:
+        self.spark = spark
+        self._views: list[str] = []
+        self._types: dict[str, str] = {}  # by `data_type`
+
+    def close(self) -> None:
+        for view in self._views:
+            self.spark.catalog.dropTempView(view)
+
+    def hold(self, write: bool) -> AbstractContextManager[None]:
+        """There is no lock, so a table must have one writer."""
+        return nullcontext()
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        with _worded():
+            return [tuple(row) for row in self.spark.sql(query).collect()]
+
+    def records(self, query: str) -> list[dict[str, str | None]]:
+        with _worded():
+            frame = self.spark.sql(query)
+            texts = frame.selectExpr(*(f"cast({SPARK.name(name)} as string)" for name in frame.columns)).collect()
+        return [dict(zip(frame.columns, row, strict=True)) for row in texts]
+
+    def keep(self, query: str) -> Kept:
+        with _worded():
+            return self.freeze(self.spark.sql(query))
+
+    def freeze(self, frame: Any) -> Kept:
+        """A cache would be computed again from a source that may have changed; a checkpoint that is lost fails."""
+        with _worded():
+            frozen = frame.localCheckpoint(eager=False)
+            count = frozen.count()
+        name = Relation(f"_dq_{os.urandom(8).hex()}")
+        frozen.createOrReplaceTempView(name)
+        self._views.append(name)
+        return Kept(name, count)
+
+    def columns(self, relation: Relation) -> dict[str, str]:
+        try:
+            with _worded():
+                return dict(self.spark.sql(f"select * from {relation}").dtypes)
+        except SqlError as error:
+            if error.kind == "mismatch":
+                return {}
+            raise
+
+    def insert(self, table: Relation, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows:
+            values = ", ".join(f"({', '.join(map(SPARK.literal, row.values()))})" for row in rows)
+            self.rows(f"insert into {table} ({SPARK.names(rows[0])}) values {values}")
+
+    def stage(self, job: Job) -> Extract:
+        return frames.Frame(self, job.data, job.contract)
+
+    def declared_type(self, column: Column) -> str:
+        given = (column.data_type or "string").strip().lower()
+        if frames.SIZED.fullmatch(given):  # in a query, Spark drops the length
+            return given
+        if given not in self._types:
+            try:
+                [self._types[given]] = self.columns(
+                    sql.subquery(f"select cast(null as {frames.spelt(given)})")
+                ).values()
+            except SqlError:
+                raise ContractError(
+                    f"{column.location}: Spark has no type {given!r}. Change the `data_type`."
+                ) from None
+        return self._types[given]
+
+    def fingerprint(self, batch: Batch) -> Fingerprint:
+        return fingerprint.fingerprint(self, batch)
+
+    def format_1_fingerprint(self, batch: Batch) -> Fingerprint:
+        return fingerprint.format_1_fingerprint(self, batch)
+
+    def suspects(self, rows: str, size: int, key: Sequence[str]) -> Predicate | None:
+        return sql.TRUE

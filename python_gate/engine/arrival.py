@@ -1,0 +1,91 @@
+"""The batch as its tests see it: with every column of the table, and without the rows that are not tested."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from python_gate import sql
+from python_gate.batch import MALFORMED, ROW, without
+from python_gate.database import Kept
+from python_gate.engine import repeats
+from python_gate.engine.loading import Loading
+from python_gate.engine.marks import Rows
+from python_gate.sql import Relation
+
+
+@dataclass(frozen=True)
+class Arrival:
+    load: Loading
+    everything: Relation  # malformed lines too
+    rows: Rows  # those that could land: not malformed, and not held
+    held: Kept | None  # when a batch lands again, the numbers of the rows that stay in the quarantine
+    has_unreadable_keys: bool  # only looked into under `replace`
+
+    @property
+    def held_count(self) -> int:
+        return self.held.size if self.held else 0
+
+
+def arrive(load: Loading, relation: Relation) -> Arrival:
+    batch = load.batch
+    padding = _padding(load)
+    if kept := _kept_columns(load):
+        everything = _with_stored_values(load, relation, padding, kept)
+    else:
+        everything = sql.subquery(f"select *, {', '.join(padding.values())} from {relation}") if padding else relation
+    candidates = sql.where(everything, f"{MALFORMED} is null") if batch.malformed else everything
+    size = batch.rows - batch.malformed
+    if held := repeats.held_rows(load, candidates):
+        candidates = without(candidates, held.relation)
+        size -= held.size
+    rows = Rows(
+        candidates,
+        size,
+        alias=load.dialect.name(load.contract.identifier or "batch"),
+        arrow=batch.arrow if size == batch.rows and not kept else None,
+        padding=tuple(padding.values()),
+    )
+    return Arrival(load, everything, rows, held, _has_unreadable_keys(load, everything))
+
+
+def _padding(load: Loading) -> dict[str, str]:
+    """For each of the table's columns that the batch lacks, the item of a select list that gives it."""
+    items = {}
+    for lower, column in load.columns.items():
+        if lower not in load.fields:
+            value = load.stamps.get(lower, f"cast(null as {column.type})")
+            items[lower] = f"{value} as {load.dialect.name(column.name)}"
+    return items
+
+
+def _kept_columns(load: Loading) -> list[str]:
+    """Under a merge, the columns in which some rows keep their stored value, as they came without one."""
+    if load.mode != "merge":
+        return []
+    stored = [lower for lower in load.columns if lower in load.stored_types and lower not in load.stamps]
+    return [lower for lower in stored if lower not in load.fields or load.fields[lower].absent]
+
+
+def _with_stored_values(load: Loading, relation: Relation, padding: dict[str, str], kept: list[str]) -> Relation:
+    name = load.dialect.name
+    items = {column.lower(): name("b", column) for column in load.db.columns(relation)} | padding
+    for lower in kept:
+        column = load.columns[lower]
+        value = name("s", column.name)
+        if field := load.fields.get(lower):
+            value = f"case when {field.absent} then cast({value} as {column.type}) else {name('b', column.name)} end"
+        items[lower] = f"{value} as {name(column.name)}"
+    # An old fault may have stored a key twice, and the batch's row must not double.
+    copy = f"row_number() over (partition by {ROW} order by {ROW}) as _dq_copy"
+    joined = f"{relation} b left join {load.contract.relation} s on {load.same_key()}"
+    numbered = f"select {', '.join(items.values())}, {copy} from {joined}"
+    return load.db.keep(f"select * from ({numbered}) where _dq_copy = 1 order by {ROW}").relation
+
+
+def _has_unreadable_keys(load: Loading, rows: Relation) -> bool:
+    if load.mode != "replace" or not load.key or not load.stored_types:
+        return False
+    if load.batch.malformed:
+        return True
+    misfits = [misfit for column in load.key if (misfit := load.fields[column.lower()].misfit)]
+    return bool(misfits and load.db.rows(f"select 1 from {rows} where {sql.any_of(misfits)} limit 1"))

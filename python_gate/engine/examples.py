@@ -1,0 +1,75 @@
+"""Show a few failing rows, as they arrived and without their sensitive values."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from python_gate.engine.loading import Loading
+from python_gate.engine.outcome import EXAMPLES, Outcome
+from python_gate.engine.plan import PlannedTest
+from python_gate.engine.row_tests import Marked
+
+_SAMPLE_COLUMNS = 8  # beside those that the test reads
+_LONGEST = 60  # characters of a value in a message
+
+
+class Label(NamedTuple):
+    name: str
+    raw: str  # the column that has the value to show
+
+
+@dataclass(frozen=True)
+class Labels:
+    """How the rows under test are shown. Columns go by their lower-case names."""
+
+    columns: Mapping[str, Label]
+    sensitive: Collection[str]
+    key: Sequence[str] = ()  # identifies a row to its owner, so it comes first
+    place: str = "null"  # SQL for where a row came from
+
+    @classmethod
+    def of_batch(cls, load: Loading) -> Labels:
+        columns = {lower: Label(column.name, column.name) for lower, column in load.columns.items()}
+        columns |= {lower: Label(field.name, field.raw) for lower, field in load.fields.items()}
+        return cls(columns, load.contract.sensitive, [column.lower() for column in load.key], load.batch.place)
+
+    def visible(self, columns: Sequence[str]) -> list[str]:
+        return [column for column in dict.fromkeys(columns) if column not in self.sensitive]
+
+
+def illustrated(marked: Marked, labels: Labels) -> dict[PlannedTest, Outcome]:
+    """The outcomes, with examples and a sample for each test that blames rows."""
+    outcomes = dict(marked.outcomes)
+    own_columns = {test: labels.visible(test.columns) for test, outcome in outcomes.items() if outcome.first_rows}
+    if not own_columns:
+        return outcomes
+    context = labels.visible([*labels.key, *labels.columns])[:_SAMPLE_COLUMNS]
+    wanted = labels.visible([*context, *(column for columns in own_columns.values() for column in columns)])
+    numbers = sorted({number for test in own_columns for number in outcomes[test].first_rows})
+    records = marked.marks.records(numbers, [labels.columns[column].raw for column in wanted], labels.place)
+    texts = {number: dict(zip(wanted, record.values, strict=True)) for number, record in records.items()}
+
+    def values(number: int, columns: Sequence[str]) -> dict[str, str | None]:
+        return {labels.columns[column].name: texts[number][column] for column in columns}
+
+    for test, columns in own_columns.items():
+        first_rows = outcomes[test].first_rows
+        examples = []
+        for number in first_rows[:EXAMPLES]:
+            examples.append(": ".join(filter(None, [records[number].place, shown(values(number, columns))])))
+        sample = tuple(values(number, [*context, *columns]) for number in first_rows)
+        outcomes[test] = replace(outcomes[test], examples=tuple(filter(None, examples)), sample=sample)
+    return outcomes
+
+
+def shown(record: Mapping[str, str | None]) -> str:
+    """Values for a message: short, on one line, and with no control character that a terminal would obey."""
+    return " ".join(f"{name}={_short(value)}" for name, value in record.items())
+
+
+def _short(value: str | None) -> str:
+    if value is None:
+        return "null"
+    return repr(value if len(value) <= _LONGEST else f"{value[:_LONGEST]}…")

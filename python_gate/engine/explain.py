@@ -1,0 +1,122 @@
+"""Step 5: put each outcome into words, and list the checks of a batch in the order in which they are read."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+
+from python_gate.batch import BATCH_ID, MALFORMED, ROW
+from python_gate.engine import checks
+from python_gate.engine.arrival import Arrival
+from python_gate.engine.examples import shown
+from python_gate.engine.loading import Loading
+from python_gate.engine.outcome import EXAMPLES, Outcome, Raised
+from python_gate.engine.plan import Plan, PlannedTest, missing_reference, quarantines
+from python_gate.errors import ContractError
+from python_gate.result import Check, plural
+
+# The checks of reading a batch, and what each expects.
+_READING = {
+    "format": "rows that can be read",
+    "schema": "the contract's columns",
+    "type": "values that fit their types",
+}
+
+
+def explain(arrival: Arrival, plan: Plan, outcomes: Mapping[PlannedTest, Outcome]) -> list[Check]:
+    """First how the batch was read, then its tests."""
+    load = arrival.load
+    tested = [step if isinstance(step, Check) else _of_batch(load, step, outcomes[step]) for step in plan.steps]
+    of_types = [check for check in tested if check.kind == "gate" and check.test == "type"]
+    faults = [checks.of_fault(load.contract, fault) for fault in load.batch.faults]
+    faults += _malformed_lines(arrival)
+    faults += [check for check in of_types if check.status != "pass"]
+    reading = []
+    for test, expected in _READING.items():
+        own = [check for check in faults if check.test == test]
+        reading += own or [checks.own(load.contract, test, "pass", expected)]
+    return reading + tested[len(of_types) :]
+
+
+def check_of(planned: PlannedTest, outcome: Outcome, sensitive: Collection[str]) -> Check:
+    found = outcome.found or _count_in_words(outcome)
+    examples = outcome.examples
+    if raised := outcome.raised:
+        found = "the test could not run" if raised.on_any_data else "the test raised an error on this data"
+        is_safe = raised.on_any_data or not planned.rule.reads.touches(sensitive)
+        examples = (raised.text,) if is_safe else ()
+    return checks.of_test(
+        planned.test,
+        outcome.status,
+        failures=outcome.failures,
+        failing_rows=outcome.failing_rows,
+        expected=_expected(planned),
+        found=found,
+        examples=examples,
+        sample=outcome.sample,
+    )
+
+
+def _expected(planned: PlannedTest) -> str:
+    test = planned.test
+    expected = planned.rule.expects
+    if test.where:
+        expected += f", where {test.where}"
+    if test.has_default_thresholds or not test.unique_id:  # a source's own freshness has its limits in its words
+        return expected
+    limits = f"warn if {test.warn_if}"
+    if test.severity == "error":
+        limits += f", fail if {test.error_if}"
+    return f"{expected} ({limits})"
+
+
+def _count_in_words(outcome: Outcome) -> str:
+    failures = plural(outcome.failures, "failure")
+    if not outcome.failing_rows:
+        return f"found {failures}" if outcome.failures else ""
+    found = f"found {plural(outcome.failing_rows, 'bad row')}"
+    return found if outcome.failures == outcome.failing_rows else f"{found} ({failures} as dbt counts)"
+
+
+def _of_batch(load: Loading, planned: PlannedTest, outcome: Outcome) -> Check:
+    """A test that can't run is the contract's fault, unless a missing table or a guessed type may be the cause."""
+    test = planned.test
+    if outcome.raised and outcome.raised.on_any_data:
+        if missing := missing_reference(load, test):
+            return missing
+        texts = _guessed_text_columns(load, planned)
+        if not texts or load.dialect.text_type.upper() not in outcome.raised.text:
+            raise ContractError(
+                f"{test.location}: the test {test.name} can't be planned. Fix it.\n{outcome.raised.text}"
+            )
+        advice = f"{', '.join(texts)} arrived as text; with a data_type, the rows that don't fit would be named"
+        outcome = Outcome("error", raised=Raised(advice, on_any_data=True))
+    return check_of(planned, outcome, load.contract.sensitive)
+
+
+def _guessed_text_columns(load: Loading, planned: PlannedTest) -> list[str]:
+    declared = {column.name.lower() for column in load.contract.columns if column.data_type}
+    known = {*declared, *load.stored_types, BATCH_ID}
+    guessed = [column for column in planned.columns if column not in known]
+    return [column for column in guessed if load.columns[column].type.lower() == load.dialect.text_type]
+
+
+def _malformed_lines(arrival: Arrival) -> list[Check]:
+    load = arrival.load
+    count = load.batch.malformed
+    if not count:
+        return []
+    lines = f"select {load.batch.place}, {MALFORMED} from {arrival.everything} where {MALFORMED} is not null"
+    examples = []
+    for place, text in load.db.rows(f"{lines} order by {ROW} limit {EXAMPLES}"):
+        examples.append(place if load.contract.sensitive else f"{place}: {shown({'text': text})}")
+    check = checks.own(
+        load.contract,
+        "format",
+        "quarantine" if quarantines(load) else "fail",
+        _READING["format"],
+        f"found {plural(count, 'malformed line')}",
+        failures=count,
+        failing_rows=count,
+        examples=tuple(examples),
+    )
+    return [check]

@@ -1,0 +1,75 @@
+"""Step 4: run the tests that judge rows together: freshness, rates, counts, aggregates and changes."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from python_gate.database import Db
+from python_gate.engine.examples import Labels, illustrated, shown
+from python_gate.engine.marks import Rows
+from python_gate.engine.outcome import EXAMPLES, SAMPLE, Outcome, Raised, can_plan, errored, judged
+from python_gate.engine.plan import PlannedTest
+from python_gate.engine.row_tests import Marked, mark
+from python_gate.engine.searches import searches_of
+from python_gate.engine.table_after import TableAfter, table_before
+from python_gate.errors import SqlError
+from python_gate.rules import MODEL, MeasureRule
+from python_gate.sql import Relation
+
+
+@dataclass(frozen=True)
+class Measuring:
+    """What every measure of one table needs."""
+
+    db: Db
+    clock: dt.datetime
+    sensitive: Collection[str]
+    tables: Mapping[Relation, Relation] = field(default_factory=dict)  # stand-ins for those that a test names
+
+    def outcome(self, test: PlannedTest, rows: Rows, before: Rows | None = None) -> Outcome:
+        """Judge the rows. Failures that the rows `before` have as well are old faults, and don't count."""
+        rule = test.rule
+        assert isinstance(rule, MeasureRule)
+        db = self.db
+        query = self._query(test, rule, rows)
+        try:
+            if test.test.has_default_thresholds and not db.rows(f"select 1 from ({query}) limit 1"):
+                return Outcome()  # the usual case, and much quicker to plan
+            outcome, failures = judged(db, test.test, query, rule.rows, rule.found)
+            if failures and before and db.rows(f"select 1 from {before.relation} limit 1"):
+                query = f"select * from ({query}) except all select * from ({self._query(test, rule, before)})"
+                outcome, failures = judged(db, test.test, query, rule.rows, rule.found)
+            if not failures or rule.reads.touches(self.sensitive):
+                return outcome
+            sample = tuple(db.records(f"select * from ({query}) order by all limit {SAMPLE}"))
+        except SqlError as error:
+            return errored(Raised(str(error), on_any_data=not can_plan(db, query)))
+        return replace(outcome, sample=sample, examples=tuple(map(shown, sample[:EXAMPLES])))
+
+    def _query(self, test: PlannedTest, rule: MeasureRule, rows: Rows) -> str:
+        return rule.query.bind({**self.tables, MODEL: rows.judged(test.applies)}, repr(self.clock.timestamp()))
+
+
+def measure_batch(
+    tests: Sequence[PlannedTest], landing: Rows, after: TableAfter, labels: Labels
+) -> dict[PlannedTest, Outcome]:
+    """Judge the rows that would land or, for a test of the whole table, the table as it will be."""
+    if not tests:
+        return {}
+    load = after.load
+    measuring = Measuring(load.db, load.call.clock, labels.sensitive, after.tables())
+    whole_table = replace(landing, relation=measuring.tables[load.contract.relation], arrow=None)
+    stored = table_before(load)
+    before = replace(whole_table, relation=stored) if stored else None
+    outcomes = {}
+    rates = {}
+    for test in tests:
+        if not isinstance(test.rule, MeasureRule):
+            rates[test] = searches_of(test, measuring.tables)
+        elif test.rule.whole_table:
+            outcomes[test] = measuring.outcome(test, whole_table, before)
+        else:
+            outcomes[test] = measuring.outcome(test, landing)
+    return outcomes | illustrated(Marked(load.db, landing, mark(load.db, landing, rates)), labels)

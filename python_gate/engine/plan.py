@@ -1,0 +1,144 @@
+"""Step 1: for each test, what the engine will run, or why it runs nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from python_gate import sql
+from python_gate.contract import Test
+from python_gate.engine import checks
+from python_gate.engine.loading import Loading
+from python_gate.engine.outcome import can_plan
+from python_gate.errors import ContractError
+from python_gate.job import RuleFunction
+from python_gate.result import Check, Verdict
+from python_gate.rules import MeasureRule, Reads, RowRule, Rule, Template
+from python_gate.sql import Predicate
+
+
+@dataclass(frozen=True, eq=False)
+class PlannedTest:
+    test: Test
+    rule: Rule
+    flag: str  # the name of the column that marks its rows
+    columns: tuple[str, ...] = ()  # of the tested table, that it reads, in lower case
+    applies: Predicate = sql.TRUE  # holds of the rows that it judges
+    quarantines: bool = False  # if it fails, its rows are set aside and the batch goes on
+    function: RuleFunction | None = None  # finds the bad rows, in place of the rule's SQL
+
+    @property
+    def judges_batch(self) -> bool:
+        """Whether it judges the rows that would land as a whole, and rejects none of them."""
+        if isinstance(self.rule, RowRule):
+            return self.rule.counts_when is not None
+        return isinstance(self.rule, MeasureRule)
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: tuple[PlannedTest | Check, ...]  # in the order of the result; a Check is settled already
+
+    @property
+    def row_tests(self) -> list[PlannedTest]:
+        return [step for step in self.steps if isinstance(step, PlannedTest) and not step.judges_batch]
+
+    @property
+    def batch_tests(self) -> list[PlannedTest]:
+        return [step for step in self.steps if isinstance(step, PlannedTest) and step.judges_batch]
+
+
+def plan_tests(load: Loading, verdicts: Mapping[str, Verdict]) -> Plan:
+    """`verdicts` are real dbt's, on the tests that only it can run."""
+    blamed = (fault.columns for fault in load.batch.faults if fault.blocks and fault.test != "format")
+    unreadable = {column.lower() for columns in blamed for column in columns}
+    steps: list[PlannedTest | Check] = [*_type_tests(load)]
+    for test in (*load.contract.key_tests, *load.contract.tests):
+        steps.append(_plan(load, test, flag(len(steps)), unreadable, verdicts))
+    for function in _functions(load):
+        steps.append(_function_test(load, function, flag(len(steps))))
+    return Plan(tuple(steps))
+
+
+def flag(position: int) -> str:
+    return f"_dq_f{position}"
+
+
+def filter_of(test: Test) -> Predicate:
+    """The test's `where`. It ends in a line break, in case it ends in a comment."""
+    return sql.all_of([test.where and f"{test.where}\n"])
+
+
+def quarantines(load: Loading, test: Test | None = None) -> bool:
+    """Whether bad rows are set aside. A replay's always are, as they are in the quarantine already."""
+    policy = (test and test.row_failures) or load.contract.settings.row_failures
+    return load.job.is_replay or policy == "quarantine"
+
+
+def missing_reference(load: Loading, test: Test) -> Check | None:
+    for relation in test.references:
+        will_exist = relation == load.contract.relation or relation in load.tables
+        if not will_exist and not can_plan(load.db, f"select * from {relation}"):
+            found = f"the table {relation} that it refers to doesn't exist yet; load or build it first"
+            return checks.of_test(test, "skipped" if test.severity == "warn" else "error", found=found, warns=True)
+    return None
+
+
+def _plan(
+    load: Loading, test: Test, flag: str, unreadable: set[str], verdicts: Mapping[str, Verdict]
+) -> PlannedTest | Check:
+    if test.skip:
+        return checks.of_test(test, "skipped", found=test.skip)
+    if load.job.is_replay and test.kind == "freshness":
+        return checks.of_test(test, "skipped", found="freshness doesn't apply to a replay")
+    rule = test.rule
+    reads = rule.reads if rule else Reads(tuple(column.lower() for column in test.columns))
+    if unreadable and (needed := unreadable.intersection(reads.among({*load.columns, *unreadable}))):
+        return checks.of_test(test, "skipped", found=f"it needs {', '.join(sorted(needed))}, which could not be read")
+    if rule is None:
+        verdict = verdicts.get(test.unique_id)
+        return missing_reference(load, test) or checks.by_dbt(test, verdict, load.contract.sensitive)
+    columns = reads.among(load.columns)
+    conditions: list[str] = [filter_of(test)]
+    if not (isinstance(rule, MeasureRule) and rule.whole_table):
+        # A value that failed its type is not blamed again.
+        fields = (load.fields[column] for column in columns if column in load.fields)
+        conditions += [f"not {field.misfit}" for field in fields if field.misfit]
+    return PlannedTest(test, rule, flag, columns, sql.all_of(conditions), quarantines(load, test))
+
+
+def _type_tests(load: Loading) -> list[PlannedTest]:
+    """One for each column in which a value doesn't fit."""
+    contract = load.contract
+    locations = {column.name.lower(): column.location for column in contract.columns}
+    planned: list[PlannedTest] = []
+    for lower, field in load.fields.items():
+        if field.misfit and field.lands:
+            name = f"type.{field.name}"
+            location = locations.get(lower, contract.location)
+            test = Test(name, "type", name, (field.name,), kind="gate", owner=contract.owner, location=location)
+            expects = f"{field.name} to be {field.expects or field.type}"
+            rule = RowRule(expects, Template((field.misfit,)), Reads((lower,)))
+            planned.append(PlannedTest(test, rule, flag(len(planned)), (lower,), quarantines=quarantines(load)))
+    return planned
+
+
+def _functions(load: Loading) -> Collection[RuleFunction]:
+    functions = load.job.functions or ()
+    if callable(functions):
+        return [functions]
+    if not isinstance(functions, Collection) or not all(map(callable, functions)):
+        raise ContractError("`extra` must be a list of functions. Pass each one itself, without calling it.")
+    return functions
+
+
+def _function_test(load: Loading, function: RuleFunction, flag: str) -> PlannedTest:
+    name = getattr(function, "__name__", type(function).__name__)
+    location = ""
+    expects = ""
+    if code := getattr(function, "__code__", None):
+        location = f"{code.co_filename}:{code.co_firstlineno}"
+        expects = (function.__doc__ or "").strip().partition("\n")[0].rstrip(".")
+    test = Test(name, name, f"extra.{name}", kind="function", owner=load.contract.owner, location=location)
+    rule = RowRule(expects or f"{name} to find no bad row", Template((sql.FALSE,)))
+    return PlannedTest(test, rule, flag, quarantines=quarantines(load), function=function)

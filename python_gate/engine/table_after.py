@@ -1,0 +1,102 @@
+"""The table as it will be: which stored rows go, which stay, and what is written."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from python_gate import sql
+from python_gate.batch import only
+from python_gate.change import LandedAs, RowChange
+from python_gate.engine import repeats
+from python_gate.engine.arrival import Arrival
+from python_gate.engine.loading import Loading
+from python_gate.rules import UniqueRule
+from python_gate.sql import Predicate, Relation
+
+
+@dataclass(frozen=True)
+class TableAfter:
+    """The table if these rows land."""
+
+    arrival: Arrival
+    landing: Relation
+    rejected: Relation | None = None  # the numbers of the rejected rows; needed only under `replace`
+
+    @property
+    def load(self) -> Loading:
+        return self.arrival.load
+
+    def leaving(self) -> Predicate | None:
+        """Holds of the stored rows that go."""
+        load = self.load
+        if not load.stored_types or load.mode == "append":
+            return repeats.own_rows(load)
+        replaced = load.has_key_of(self.landing)
+        # A row whose key can't be read may be any stored row that the batch seems to lack.
+        if load.mode == "merge" or self.arrival.has_unreadable_keys:
+            return replaced
+        held = self.arrival.held.relation if self.arrival.held else None
+        set_aside = [numbers for numbers in (self.rejected, held) if numbers]
+        if not set_aside or not load.key:
+            return sql.TRUE
+        keeps_last_version = sql.any_of(load.has_key_of(only(self.arrival.everything, each)) for each in set_aside)
+        return sql.any_of([replaced, f"not {keeps_last_version}"])
+
+    def staying(self) -> Relation | None:
+        return stored_rows(self.load, self.leaving())
+
+    def staying_rivals(self, rule: UniqueRule) -> Relation | None:
+        """The stored rows that stay, if a landing row could share this rule's key with one."""
+        return self.staying() if can_clash(self.load, rule) else None
+
+    def relation(self) -> Relation:
+        names = self.load.dialect.names(column.name for column in self.load.columns.values())
+        return sql.union(f"select {names} from {part}" for part in (self.landing, self.staying()) if part)
+
+    def tables(self) -> dict[Relation, Relation]:
+        """What stands in for each table that this call changes."""
+        return {**self.load.tables, self.load.contract.relation: self.relation()}
+
+    def change(self) -> RowChange:
+        load = self.load
+        stamps = [f"{value} as {name}" for name, value in load.stamps.items() if name not in load.columns]
+        rows = sql.subquery(f"select {', '.join(['*', *stamps])} from {self.landing}")
+        mode: LandedAs = "partial replace" if self.arrival.has_unreadable_keys else load.mode
+        change = RowChange(_written_columns(load), rows, self.relation(), mode)
+        lacks_columns = load.stored_types.keys() - load.fields.keys() - load.stamps.keys()
+        if load.mode == "merge" and lacks_columns:
+            return replace(change, updates_on=load.same_key())
+        return replace(change, deletes=self.leaving())
+
+
+def can_clash(load: Loading, rule: UniqueRule) -> bool:
+    """False if a stored row that shares this rule's key with a landing row is always the one that it replaces."""
+    return load.mode == "append" or not all(column.lower() in rule.key_columns for column in load.key)
+
+
+def table_before(load: Loading) -> Relation | None:
+    """The stored rows whose faults are old. A batch that replaces the table inherits none."""
+    return None if load.mode == "replace" else stored_rows(load, repeats.own_rows(load))
+
+
+def stored_rows(load: Loading, leaving: Predicate | None) -> Relation | None:
+    """The table without the rows that leave, in the batch's columns and types. None if nothing can be left."""
+    if not load.stored_types or leaving == sql.TRUE:
+        return None
+    values = []
+    for lower, column in load.columns.items():
+        name = load.dialect.name(column.name)
+        if load.stored_types.get(lower) == column.type:
+            values.append(name)
+        else:
+            values.append(f"try_cast({name if lower in load.stored_types else 'null'} as {column.type}) as {name}")
+    query = f"select {', '.join(values)} from {load.contract.relation}"
+    return sql.subquery(f"{query} where not {leaving}" if leaving else query)
+
+
+def _written_columns(load: Loading) -> dict[str, str]:
+    """A column whose type nothing has shown yet waits for a batch that does."""
+    declared = {column.name.lower() for column in load.contract.columns if column.data_type}
+    arrived = {lower for lower, field in load.fields.items() if field.lands and load.batch.rows}
+    written = (arrived | (declared - load.stored_types.keys())) - load.stamps.keys()
+    return dict(column for lower, column in load.columns.items() if lower in written) | load.stamp_types

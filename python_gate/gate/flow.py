@@ -1,0 +1,187 @@
+"""The way of every batch, whatever the command and the destination. Only this file knows the order.
+
+1. Read and type each job's data. That is the slow part, so it happens before the lock.
+2. Hold the warehouse. For each job, parents first, look up the table's state and judge the batch: that gives a Change.
+3. Commit all the changes in one transaction, unless the call only checks.
+4. Let go, write the files under `quarantine_uri`, and tell whoever should know.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from typing import cast
+
+from python_gate import temporary
+from python_gate.batch import BATCH_ID, LOADED_AT, Batch, Fault
+from python_gate.change import Change
+from python_gate.contract import Project
+from python_gate.database import Db, Destination, Extract, LocalDb
+from python_gate.engine import decide, learned
+from python_gate.engine.judge import judge
+from python_gate.engine.loading import Loading
+from python_gate.errors import DataQualityError, SqlError, WarehouseError
+from python_gate.gate import exporting
+from python_gate.gate.jobs import parents_first, refuse_unsupported, statements_worded
+from python_gate.job import Call, Job, TableShape, TableState
+from python_gate.outputs.announce import announce
+from python_gate.result import Result, Verdict
+from python_gate.sql import Relation
+from python_gate.store import commit, crashes, exports, ledger
+from python_gate.store.history import History
+
+log = logging.getLogger("dq")
+
+
+@dataclass(frozen=True)
+class _Typed:
+    """A job whose data has been read."""
+
+    job: Job
+    extract: Extract
+    shape: TableShape  # of the table that the batch was typed for
+    batch: Batch
+    verdicts: Mapping[str, Verdict] = field(default_factory=dict)  # real dbt's, on the tests that only it can run
+
+
+def run(destination: Destination, project: Project, jobs: Sequence[Job], call: Call) -> list[Result]:
+    """Gives the results, parents first. A blocked batch is a result of `check`, and an error of any other command."""
+    with ExitStack() as stack:
+        db = stack.enter_context(destination.connect())
+        stack.enter_context(statements_worded(db, jobs))
+        refuse_unsupported(db, jobs, call)
+        if call.writes:
+            temporary.remove_abandoned()
+            if db.has_transactions and destination.state_dir:
+                stack.enter_context(crashes.noted(destination.state_dir, jobs, call))
+
+        batches = []
+        for job in parents_first(jobs):
+            extract = stack.enter_context(closing(db.stage(job)))
+            typed = _typed(db, call, job, extract, _expected_shape(destination, db, job))
+            batches.append(_with_dbts_verdicts(destination, db, project, call, typed))
+
+        with db.hold(call.writes):
+            history = History.of(db).upgraded() if call.writes else History.of(db)
+            changes = _judge_all(destination, history, call, batches)
+            if not call.writes:
+                return _results(db, changes)
+            changes, recorded_in = _commit(history, changes, project)
+            has_files_to_write = _tidy_up(destination, recorded_in, call)
+
+    if has_files_to_write:
+        exporting.finish_exports(destination)
+    return _announced(destination, _results(db, changes))
+
+
+def _expected_shape(destination: Destination, db: Db, job: Job) -> TableShape:
+    if shape := destination.known_shapes.get(job.contract.relation):
+        return shape
+    with db.hold(write=False):
+        return ledger.shape(History.of(db), job.contract)
+
+
+def _typed(db: Db, call: Call, job: Job, extract: Extract, shape: TableShape) -> _Typed:
+    stored = {name: kind for name, kind in shape.columns.items() if name not in (BATCH_ID, LOADED_AT)}
+    batch = extract.typed(stored, shape.spellings)
+    if call.command == "load" and batch.relation:
+        try:
+            batch = replace(batch, fingerprint=db.fingerprint(batch))
+        except SqlError as error:
+            batch = _damaged(batch, error)
+    return _Typed(job, extract, shape, batch)
+
+
+def _with_dbts_verdicts(destination: Destination, db: Db, project: Project, call: Call, typed: _Typed) -> _Typed:
+    """dbt tests a copy of the rows that would land. It reads the warehouse, so no writer may hold that yet."""
+    contract = typed.job.contract
+    tests = [test for test in contract.tests if not test.rule and not test.skip]
+    if not tests or not db.is_local:
+        return typed
+    with db.hold(write=False):
+        [change] = _judge_all(destination, History.of(db), call, [typed])
+        if change.table is None:
+            return typed
+        return replace(typed, verdicts=cast(LocalDb, db).ask_dbt(project, contract, change.table.rows, tests))
+
+
+def _judge_all(destination: Destination, history: History, call: Call, batches: Sequence[_Typed]) -> list[Change]:
+    """A later job's tests see an earlier job's table as it will be. Either all land, or none does."""
+    tables: dict[Relation, Relation] = {}
+    changes = []
+    for typed in batches:
+        contract = typed.job.contract
+        shape = ledger.shape(history, contract)
+        destination.known_shapes[contract.relation] = shape
+        if shape != typed.shape:  # another writer changed the table while the data was read
+            typed = replace(_typed(history.db, call, typed.job, typed.extract, shape), verdicts=typed.verdicts)
+        change = _judge(history, call, typed, dict(tables))
+        if change.table and change.result.status != "already_loaded":
+            tables[contract.relation] = change.table.table_after
+        changes.append(change)
+    return _all_or_none(changes)
+
+
+def _judge(history: History, call: Call, typed: _Typed, tables: Mapping[Relation, Relation]) -> Change:
+    job = typed.job
+    try:
+        state = ledger.state(history, call, job, typed.batch, typed.shape, since=call.clock - learned.WINDOW)
+        return judge(Loading(history.db, call, job, typed.batch, state, tables), typed.verdicts)
+    except SqlError as error:
+        state = TableState(typed.shape, job.batch_id or call.run_id)
+        return judge(Loading(history.db, call, job, _damaged(typed.batch, error), state), {})
+
+
+def _damaged(batch: Batch, error: SqlError) -> Batch:
+    """A file that is read where it lies may turn out damaged at any scan."""
+    if error.kind != "damaged input":
+        raise error
+    fault = Fault("format", "data that can be read", f"{str(error).splitlines()[0]}; have it written again")
+    return Batch(None, batch.rows, faults=(fault,))
+
+
+def _all_or_none(changes: Sequence[Change]) -> list[Change]:
+    blocked = [change.contract.name for change in changes if change.result.status == "blocked"]
+    if not blocked:
+        return list(changes)
+    cause = Fault("together", "every table of the call to be accepted", f"{', '.join(blocked)} was blocked")
+    return [decide.blocked(change, cause) if change.result.lands else change for change in changes]
+
+
+def _commit(history: History, changes: list[Change], project: Project) -> tuple[list[Change], History | None]:
+    """Gives the changes as they were carried out, and the history if it has them."""
+    if any(change.result.lands for change in changes):
+        try:
+            return changes, commit.commit(history, changes, project.folder)
+        except commit.Refused as refused:
+            failed = decide.blocked(refused.change, refused.fault)
+            changes = _all_or_none([failed if change is refused.change else change for change in changes])
+    try:
+        return changes, commit.commit(history, changes, project.folder)
+    except (SqlError, WarehouseError) as error:  # the verdict matters more than its record
+        log.warning("could not record the run of %s: %s", changes[0].contract.name, error)
+        return changes, None
+
+
+def _tidy_up(destination: Destination, history: History | None, call: Call) -> bool:
+    """Record the runs that crashed before this one. Says whether `quarantine_uri` lacks any file."""
+    if history is None or not history.db.has_transactions:
+        return False
+    crashes.record(history, crashes.abandoned(destination.state_dir, but=call.run_id))
+    return exports.any_unfinished(history)
+
+
+def _results(db: Db, changes: Sequence[Change]) -> list[Result]:
+    """The `dq` commands that a result suggests need a dbt project, and DuckDB."""
+    return [replace(change.result, in_project=db.is_local and bool(change.contract.unique_id)) for change in changes]
+
+
+def _announced(destination: Destination, results: list[Result]) -> list[Result]:
+    announce(results, destination.state_dir)
+    for result in results:
+        if result.status == "blocked":
+            raise DataQualityError(result)
+        log.info("%s", result)
+    return results

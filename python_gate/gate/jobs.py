@@ -1,0 +1,59 @@
+"""What is settled about a call's jobs before any data is read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from python_gate.database import Db
+from python_gate.errors import ContractError, SqlError, WarehouseError
+from python_gate.job import Call, Job
+
+
+def parents_first(jobs: Sequence[Job]) -> list[Job]:
+    """Each job comes after those whose tables its tests read. Tables that read each other keep the order given."""
+    waiting = list(jobs)
+    ordered = []
+    while waiting:
+        ready = (job for job in waiting if not any(_reads(job, other) for other in waiting if other is not job))
+        ordered.append(next(ready, waiting[0]))
+        waiting = [job for job in waiting if job is not ordered[-1]]
+    return ordered
+
+
+def _reads(job: Job, other: Job) -> bool:
+    return any(other.contract.relation in test.references for test in job.contract.tests)
+
+
+def refuse_unsupported(db: Db, jobs: Sequence[Job], call: Call) -> None:
+    for job in jobs:
+        if job.functions and not db.is_local:
+            raise ContractError(
+                "`extra` would bring the whole batch to the driver. State the rule as a `dq.expression`."
+            )
+        if call.writes and not db.has_transactions:
+            _refuse_what_needs_a_transaction(db, job)
+
+
+def _refuse_what_needs_a_transaction(db: Db, job: Job) -> None:
+    contract = job.contract
+    if contract.settings.load != "append":
+        raise ContractError(
+            f"{contract.location}: on {db.name} the gate refuses `load: {contract.settings.load}`, as it could not "
+            "finish or undo one that was interrupted. "
+            "Use `load: append`, and pick each key's newest row in a dbt model."
+        )
+    if contract.settings.quarantine_uri:
+        raise ContractError(
+            f"{contract.location}: on {db.name}, dq.rejected_rows is in your lake already. Remove `quarantine_uri`."
+        )
+
+
+@contextmanager
+def statements_worded(db: Db, jobs: Sequence[Job] = ()) -> Iterator[None]:
+    """A refused statement that nothing has handled becomes a WarehouseError, which quotes no sensitive value."""
+    try:
+        yield
+    except SqlError as error:
+        said = error.code if any(job.contract.sensitive for job in jobs) else error
+        raise WarehouseError(f"{db.name} refused a statement: {said}\nFix that, then run this again.") from None

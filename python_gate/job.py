@@ -1,0 +1,120 @@
+"""What the flow is asked to do, and what it finds in the warehouse before it judges."""
+
+from __future__ import annotations
+
+import datetime as dt
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from python_gate.contract import Contract
+from python_gate.errors import ContractError
+from python_gate.result import Command
+from python_gate.sql import Relation
+
+RuleFunction = Callable[[Any], Any]  # one of `extra=`: it gets the batch as a pandas frame
+
+
+@dataclass(frozen=True)
+class Call:
+    """One call of the gate."""
+
+    command: Command
+    run_id: str
+    clock: dt.datetime
+
+    @classmethod
+    def new(cls, command: Command, as_of: dt.datetime | None = None) -> Call:
+        now = dt.datetime.now(dt.timezone.utc)
+        run_id = f"{now:%Y%m%dT%H%M%S}-{os.urandom(5).hex()}"
+        if command == "replay":
+            run_id = f"replay-{run_id}"  # for people who read `_batch_id`; no code goes by it
+        if as_of is None:
+            return cls(command, run_id, now)
+        if not isinstance(as_of, dt.datetime) or as_of.utcoffset() is None:
+            raise ContractError(
+                f"as_of is {as_of!r}. Give a datetime with a time zone, such as 2026-03-02T08:00:00+00:00."
+            )
+        return cls(command, run_id, dt.datetime.fromtimestamp(as_of.timestamp(), dt.timezone.utc))
+
+    @property
+    def writes(self) -> bool:
+        return self.command != "check"
+
+
+@dataclass(frozen=True)
+class RejectedRow:
+    id: str
+    reason: str
+    place: str
+    rejected_at: dt.datetime
+    batch_id: str
+    batch_number: int
+    malformed_line: str | None
+    spellings: str | None  # of the batch that it came in, as JSON
+    values: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The data of a job that sends rejected rows through the gate again."""
+
+    rows: Sequence[RejectedRow]
+
+
+@dataclass(frozen=True)
+class Job:
+    """A contract, data, and how they are to be treated."""
+
+    contract: Contract
+    data: Any
+    batch_id: str | None = None  # as the caller gave it
+    functions: Sequence[RuleFunction] = ()
+    frames: Mapping[str, Any] = field(default_factory=dict)  # that its tests may read, by name
+
+    @property
+    def is_replay(self) -> bool:
+        return isinstance(self.data, Replay)
+
+
+@dataclass(frozen=True)
+class TableShape:
+    """All that typing a batch takes from the warehouse."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)  # name and type; empty when there is no table
+    spellings: Mapping[str, str] = field(default_factory=dict)  # by column: how earlier batches wrote its values
+
+
+@dataclass(frozen=True)
+class PriorLoad:
+    """The landed batch that this one repeats, or whose `batch_id` it reuses."""
+
+    batch_id: str
+    batch_number: int
+    first_landed: dt.datetime
+    same_rows: bool
+    is_done: bool  # the table has all that it landed, or a later snapshot has taken its place
+    # Its rows that are accounted for in the quarantine: raw_values, malformed_line, reject_reason, status.
+    rejects: Relation | None = None
+    replays: Relation | None = None  # the batch_id of each replay that landed some of those
+
+
+@dataclass(frozen=True)
+class TableState:
+    """The table and its history before the batch. Batches are numbered in the order in which they first landed."""
+
+    shape: TableShape = field(default_factory=TableShape)
+    batch_id: str = ""  # under which this batch's rows would land
+    batch_number: int = 1
+    prior: PriorLoad | None = None
+    volumes: tuple[tuple[dt.datetime, int], ...] = ()  # clock and size of earlier batches
+    last_snapshot: int = 0  # the number of the newest batch that replaced the whole table
+    # Which batch each stored row first came in: batch_id, loaded_at or row_key, and batch_number.
+    origins: Relation | None = None
+    open_rejects: Relation | None = None  # reject_id, row_key, row_version, batch_number
+
+    @property
+    def repeat(self) -> PriorLoad | None:
+        """The earlier load of this very batch."""
+        return self.prior if self.prior and self.prior.same_rows else None

@@ -1,0 +1,128 @@
+"""What a check's macro returned, with its SQL parsed once. `macros/rules/failures.sql` explains each field."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from python_gate.sql import Predicate, Relation
+
+# A macro writes these names where the tested rows and the time of the call belong.
+MODEL = Relation("_dq_model")
+CLOCK = "_dq_clock"
+
+
+@dataclass(frozen=True)
+class Placeholder:
+    """A place in a test's SQL that names the tested rows, the clock or a table."""
+
+    name: str  # MODEL, CLOCK, or a relation as dbt names it
+    alias: str = ""  # what a query that stands in for the table must be called, if the SQL gives it no alias
+
+
+@dataclass(frozen=True)
+class Template:
+    """SQL that is cut at its placeholders, so that text in a string or a comment is never taken for one."""
+
+    parts: tuple[str | Placeholder, ...]
+
+    @property
+    def placeholders(self) -> frozenset[str]:
+        return frozenset(part.name for part in self.parts if isinstance(part, Placeholder))
+
+    def bind(self, values: Mapping[Relation, Relation], clock: str = CLOCK) -> str:
+        """The SQL with what stands in for each table. A table that has no stand-in is read as it is stored."""
+        texts = []
+        for part in self.parts:
+            if isinstance(part, str):
+                texts.append(part)
+            elif part.name == CLOCK:
+                texts.append(clock)
+            elif stand_in := values.get(Relation(part.name)):
+                texts.append(f"{stand_in} {part.alias}")
+            else:
+                texts.append(part.name)
+        return "".join(texts)
+
+
+@dataclass(frozen=True)
+class Reads:
+    """What a test's SQL reads. Names are in lower case."""
+
+    columns: tuple[str, ...] = ()  # the names that may be columns of the tested table, in order
+    parent_columns: tuple[str, ...] = ()  # the names in a reference's query of its parents
+    row_names: frozenset[str] = frozenset()  # those that name a table too, and so may mean its whole row
+    tables: frozenset[str] = frozenset()  # the relations of its placeholders
+    has_window: bool = False
+    has_subquery: bool = False
+    any_column: bool = False  # it takes columns by a star, a pattern or a position
+
+    def among(self, columns: Collection[str]) -> tuple[str, ...]:
+        """Those of the tested table's columns that it may read."""
+        if self.any_column or any(name not in columns for name in self.row_names):
+            return tuple(columns)
+        return tuple(name for name in self.columns if name in columns)
+
+    def touches(self, columns: Collection[str]) -> bool:
+        """Whether it may read any of these columns, of the tested table or of another."""
+        return bool(self.among(columns)) or any(name in columns for name in self.parent_columns)
+
+
+ANYTHING = Reads(has_window=True, has_subquery=True, any_column=True)  # what SQL reads if it can't be parsed
+
+
+@dataclass(frozen=True)
+class RowRule:
+    """A row is bad where a predicate holds."""
+
+    expects: str
+    fails: Template
+    reads: Reads = ANYTHING
+    per: tuple[str, ...] = ()
+    select: str = "*"
+    counts_when: Predicate | None = None
+
+
+@dataclass(frozen=True)
+class UniqueRule:
+    """A row is bad if another row has its key, or where `fails` holds."""
+
+    expects: str
+    key: tuple[str, ...]
+    reads: Reads = ANYTHING
+    key_columns: frozenset[str] = frozenset()  # the parts of the key that are bare columns, in lower case
+    among: Template | None = None
+    fails: Template | None = None
+    per: tuple[str, ...] = ()
+    select: str = "*"
+
+
+@dataclass(frozen=True)
+class ReferenceRule:
+    """A row is bad if no parent has its value."""
+
+    expects: str
+    child: str
+    parent: str
+    parents: Template
+    among: Template
+    reads: Reads = ANYTHING
+    per: tuple[str, ...] = ()
+    select: str = "*"
+
+
+@dataclass(frozen=True)
+class MeasureRule:
+    """A query of all the rows together, which returns one row for each failure."""
+
+    expects: str
+    query: Template
+    reads: Reads = ANYTHING
+    rows: str | None = None
+    found: str | None = None
+    whole_table: bool = False
+    freshness: bool = False
+
+
+BlamingRule = RowRule | UniqueRule | ReferenceRule  # the rules that name bad rows
+Rule = BlamingRule | MeasureRule

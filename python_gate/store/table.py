@@ -1,0 +1,65 @@
+"""Write a batch's good rows. The caller holds the transaction."""
+
+from __future__ import annotations
+
+from python_gate.batch import LOADED_AT
+from python_gate.change import Change, RowChange
+from python_gate.contract import Contract
+from python_gate.database import Db
+
+
+def write(db: Db, change: Change) -> None:
+    contract = change.contract
+    rows = change.table
+    assert rows, "a batch that could not be read is blocked"
+    for statement in _make_room(db, change, rows):
+        db.rows(statement)
+    if not db.has_transactions:
+        _insert_missing(db, change, rows)
+    elif rows.updates_on:
+        db.rows(_merge(db, contract, rows))
+    else:
+        if rows.deletes:
+            db.rows(f"delete from {contract.relation} where {rows.deletes}")
+        names = db.dialect.names(rows.columns)
+        db.rows(f"insert into {contract.relation} ({names}) select {names} from {rows.rows}")
+
+
+def _make_room(db: Db, change: Change, rows: RowChange) -> list[str]:
+    """The statements that create the table, or add the columns that it lacks."""
+    contract = change.contract
+    stored = {name.lower() for name in change.state.shape.columns}
+    new = {name: kind for name, kind in rows.columns.items() if name.lower() not in stored}
+    if stored:
+        return db.dialect.add_columns(contract.relation, new)
+    schema = db.dialect.name(*filter(None, [contract.database, contract.schema]))
+    columns = ", ".join(f"{db.dialect.name(name)} {kind}" for name, kind in new.items())
+    return [f"create schema if not exists {schema}", f"create table {contract.relation} ({columns})"]
+
+
+def _merge(db: Db, contract: Contract, rows: RowChange) -> str:
+    name = db.dialect.name
+    key = {column.lower() for column in contract.settings.key}
+    changes = ", ".join(f"{name(column)} = {name('b', column)}" for column in rows.columns if column.lower() not in key)
+    values = ", ".join(name("b", column) for column in rows.columns)
+    return f"""
+        merge into {contract.relation} s using {rows.rows} b on {rows.updates_on}
+        when matched then update set {changes}
+        when not matched then insert ({db.dialect.names(rows.columns)}) values ({values})
+    """
+
+
+def _insert_missing(db: Db, change: Change, rows: RowChange) -> None:
+    """The rows that `deletes` names are this batch's own, from an earlier try. They stay, and the rest is added."""
+    table = change.contract.relation
+    name = db.dialect.name
+    types = {column.lower(): kind for column, kind in db.columns(table).items()}
+    columns = [column for column in rows.columns if column != LOADED_AT]
+    names = db.dialect.names(columns)
+    typed = ", ".join(f"cast({name(column)} as {types[column.lower()]}) as {name(column)}" for column in columns)
+    query = f"select {typed} from {rows.rows}"
+    if rows.deletes:
+        missing = db.keep(f"{query} except all select {names} from {table} where {rows.deletes}")
+        query = f"select * from {missing.relation}"
+    clock = db.dialect.literal(change.result.as_of)
+    db.rows(f"insert into {table} ({names}, {LOADED_AT}) select *, {clock} from ({query}) landing")

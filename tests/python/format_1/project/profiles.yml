@@ -1,0 +1,4 @@
+customer:
+  target: dev
+  outputs:
+    dev: {type: duckdb, path: warehouse.duckdb, keep_open: false}
