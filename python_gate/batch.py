@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from python_gate import sql
 from python_gate.sql import Relation
@@ -21,10 +20,10 @@ BATCH_ID = "_batch_id"
 LOADED_AT = "_loaded_at"
 
 PLACE_BY_NUMBER = f"'row ' || {ROW}"
+NO_TEXTS = "0"  # see Fingerprint
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(NamedTuple):
     """A column that arrived."""
 
     name: str  # as the contract spells it, else the table, else the batch; the typed value's column
@@ -37,8 +36,7 @@ class Field:
     absent: str | None = None  # a boolean column, if only some rows came with this column: true for the others
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(NamedTuple):
     """Something wrong with the batch as a whole."""
 
     test: str  # "format", "schema" or "type"
@@ -49,8 +47,7 @@ class Fault:
     blocks: bool = True
 
 
-@dataclass(frozen=True)
-class Fingerprint:
+class Fingerprint(NamedTuple):
     """What recognises a batch: the same for the same values, in any order and from any kind of source.
 
     It takes 9.50 for 9.5, and NA for a null. In a column that lands as text those differ, so `texts` has a digest of
@@ -59,9 +56,7 @@ class Fingerprint:
 
     method: str  # two fingerprints compare only if the same method made them
     digest: str
-    texts: Mapping[str, str | None] = field(default_factory=dict)  # by lower-case name, for every column
-
-    NO_TEXTS = "0"
+    texts: Mapping[str, str | None] = {}  # by lower-case name, for every column
 
     def __str__(self) -> str:
         return f"{self.method}-{self.digest}" if self.method else self.digest
@@ -70,20 +65,19 @@ class Fingerprint:
         if (self.method, self.digest) != (other.method, other.digest):
             return False
         for column in {*self.texts, *other.texts}:
-            digests = {each.texts.get(column, self.NO_TEXTS) for each in (self, other)}
+            digests = {each.texts.get(column, NO_TEXTS) for each in (self, other)}
             if len(digests - {None}) > 1:
                 return False
         return True
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(NamedTuple):
     relation: Relation | None  # can be scanned many times; None when nothing could be read
     rows: int = 0  # malformed lines included
     fields: tuple[Field, ...] = ()
     faults: tuple[Fault, ...] = ()
     malformed: int = 0  # with any, `relation` has the column MALFORMED, and their values are null
-    spellings: dict[str, str] = field(default_factory=dict)  # by column: how its text was read, for the history
+    spellings: Mapping[str, str] = {}  # by column: how its text was read, for the history
     place: str = PLACE_BY_NUMBER  # SQL over `relation`: where a row came from, such as "orders.csv line 12"
     changed: Callable[[], str | None] = lambda: None  # names a file that was rewritten since it was first read
     arrow: Any = None  # the pyarrow table that `relation` scans, column for column, if it is one

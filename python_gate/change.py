@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from python_gate.batch import Batch
 from python_gate.contract import Contract
@@ -16,8 +15,7 @@ from python_gate.sql import Predicate, Relation
 LandedAs = Literal["append", "merge", "replace", "partial replace"]
 
 
-@dataclass(frozen=True)
-class RowChange:
+class RowChange(NamedTuple):
     """What happens to the table if the batch lands."""
 
     columns: Mapping[str, str]  # name and type of what is written
@@ -29,8 +27,7 @@ class RowChange:
     updates_on: Predicate | None = None
 
 
-@dataclass(frozen=True)
-class RejectChange:
+class RejectChange(NamedTuple):
     """What happens to the quarantine if the batch lands."""
 
     # New rejects: number, place, raw_values, malformed_line, reject_reason, owner, status, row_key, row_version.
@@ -39,8 +36,7 @@ class RejectChange:
     still_open: Relation | None = None  # replayed rows that failed again: reject_id, reject_reason
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     contract: Contract
     batch: Batch
     state: TableState

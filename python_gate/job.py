@@ -5,8 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from python_gate.contract import Contract
 from python_gate.errors import ContractError
@@ -16,8 +15,7 @@ from python_gate.sql import Relation
 RuleFunction = Callable[[Any], Any]  # one of `extra=`: it gets the batch as a pandas frame
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     """One call of the gate."""
 
     command: Command
@@ -43,8 +41,7 @@ class Call:
         return self.command != "check"
 
 
-@dataclass(frozen=True)
-class RejectedRow:
+class RejectedRow(NamedTuple):
     id: str
     reason: str
     place: str
@@ -56,38 +53,34 @@ class RejectedRow:
     values: dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Replay:
+class Replay(NamedTuple):
     """The data of a job that sends rejected rows through the gate again."""
 
     rows: Sequence[RejectedRow]
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     """A contract, data, and how they are to be treated."""
 
     contract: Contract
     data: Any
     batch_id: str | None = None  # as the caller gave it
     functions: Sequence[RuleFunction] = ()
-    frames: Mapping[str, Any] = field(default_factory=dict)  # that its tests may read, by name
+    frames: Mapping[str, Any] = {}  # that its tests may read, by name
 
     @property
     def is_replay(self) -> bool:
         return isinstance(self.data, Replay)
 
 
-@dataclass(frozen=True)
-class TableShape:
+class TableShape(NamedTuple):
     """All that typing a batch takes from the warehouse."""
 
-    columns: Mapping[str, str] = field(default_factory=dict)  # name and type; empty when there is no table
-    spellings: Mapping[str, str] = field(default_factory=dict)  # by column: how earlier batches wrote its values
+    columns: Mapping[str, str] = {}  # name and type; empty when there is no table
+    spellings: Mapping[str, str] = {}  # by column: how earlier batches wrote its values
 
 
-@dataclass(frozen=True)
-class PriorLoad:
+class PriorLoad(NamedTuple):
     """The landed batch that this one repeats, or whose `batch_id` it reuses."""
 
     batch_id: str
@@ -100,16 +93,15 @@ class PriorLoad:
     replays: Relation | None = None  # the batch_id of each replay that landed some of those
 
 
-@dataclass(frozen=True)
-class TableState:
+class TableState(NamedTuple):
     """The table and its history before the batch. Batches are numbered in the order in which they first landed."""
 
-    shape: TableShape = field(default_factory=TableShape)
+    shape: TableShape = TableShape()
     batch_id: str = ""  # under which this batch's rows would land
     batch_number: int = 1
     prior: PriorLoad | None = None
     volumes: tuple[tuple[dt.datetime, int], ...] = ()  # clock and size of earlier batches
-    last_snapshot: int = 0  # the number of the newest batch that replaced the whole table
+    last_snapshot: int = 0  # for a replay: the number of the newest batch that replaced the whole table
     # Which batch each stored row first came in: batch_id, loaded_at or row_key, and batch_number.
     origins: Relation | None = None
     open_rejects: Relation | None = None  # reject_id, row_key, row_version, batch_number

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from python_gate.sql import Predicate, Relation
 
@@ -12,16 +12,14 @@ MODEL = Relation("_dq_model")
 CLOCK = "_dq_clock"
 
 
-@dataclass(frozen=True)
-class Placeholder:
+class Placeholder(NamedTuple):
     """A place in a test's SQL that names the tested rows, the clock or a table."""
 
     name: str  # MODEL, CLOCK, or a relation as dbt names it
     alias: str = ""  # what a query that stands in for the table must be called, if the SQL gives it no alias
 
 
-@dataclass(frozen=True)
-class Template:
+class Template(NamedTuple):
     """SQL that is cut at its placeholders, so that text in a string or a comment is never taken for one."""
 
     parts: tuple[str | Placeholder, ...]
@@ -45,8 +43,7 @@ class Template:
         return "".join(texts)
 
 
-@dataclass(frozen=True)
-class Reads:
+class Reads(NamedTuple):
     """What a test's SQL reads. Names are in lower case."""
 
     columns: tuple[str, ...] = ()  # the names that may be columns of the tested table, in order
@@ -71,8 +68,7 @@ class Reads:
 ANYTHING = Reads(has_window=True, has_subquery=True, any_column=True)  # what SQL reads if it can't be parsed
 
 
-@dataclass(frozen=True)
-class RowRule:
+class RowRule(NamedTuple):
     """A row is bad where a predicate holds."""
 
     expects: str
@@ -83,8 +79,7 @@ class RowRule:
     counts_when: Predicate | None = None
 
 
-@dataclass(frozen=True)
-class UniqueRule:
+class UniqueRule(NamedTuple):
     """A row is bad if another row has its key, or where `fails` holds."""
 
     expects: str
@@ -97,8 +92,7 @@ class UniqueRule:
     select: str = "*"
 
 
-@dataclass(frozen=True)
-class ReferenceRule:
+class ReferenceRule(NamedTuple):
     """A row is bad if no parent has its value."""
 
     expects: str
@@ -111,8 +105,7 @@ class ReferenceRule:
     select: str = "*"
 
 
-@dataclass(frozen=True)
-class MeasureRule:
+class MeasureRule(NamedTuple):
     """A query of all the rows together, which returns one row for each failure."""
 
     expects: str

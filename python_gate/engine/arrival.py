@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from python_gate import sql
 from python_gate.batch import MALFORMED, ROW, without
@@ -13,8 +13,7 @@ from python_gate.engine.marks import Rows
 from python_gate.sql import Relation
 
 
-@dataclass(frozen=True)
-class Arrival:
+class Arrival(NamedTuple):
     load: Loading
     everything: Relation  # malformed lines too
     rows: Rows  # those that could land: not malformed, and not held

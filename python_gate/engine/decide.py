@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from python_gate.batch import Fault
 from python_gate.change import Change
@@ -13,8 +14,7 @@ from python_gate.engine.plan import quarantines
 from python_gate.result import BLOCKING, Check, Result, Status
 
 
-@dataclass(frozen=True)
-class Counts:
+class Counts(NamedTuple):
     """What would become of a batch's rows."""
 
     landing: int = 0
@@ -82,7 +82,7 @@ def blocked(change: Change, cause: Fault) -> Change:
     others = [check for check in change.result.checks if check.id != cause.test or check.status != "pass"]
     every_check = [checks.of_fault(change.contract, cause), *others]
     result = replace(change.result, status="blocked", checks=every_check)
-    return replace(change, result=replace(result, loaded=0, quarantined=0, superseded=0, closed=0))
+    return change._replace(result=replace(result, loaded=0, quarantined=0, superseded=0, closed=0))
 
 
 def _learned_band(load: Loading) -> learned.Band | learned.Learning | None:

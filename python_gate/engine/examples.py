@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from python_gate.engine.loading import Loading
@@ -20,8 +19,7 @@ class Label(NamedTuple):
     raw: str  # the column that has the value to show
 
 
-@dataclass(frozen=True)
-class Labels:
+class Labels(NamedTuple):
     """How the rows under test are shown. Columns go by their lower-case names."""
 
     columns: Mapping[str, Label]
@@ -60,7 +58,7 @@ def illustrated(marked: Marked, labels: Labels) -> dict[PlannedTest, Outcome]:
         for number in first_rows[:EXAMPLES]:
             examples.append(": ".join(filter(None, [records[number].place, shown(values(number, columns))])))
         sample = tuple(values(number, [*context, *columns]) for number in first_rows)
-        outcomes[test] = replace(outcomes[test], examples=tuple(filter(None, examples)), sample=sample)
+        outcomes[test] = outcomes[test]._replace(examples=tuple(filter(None, examples)), sample=sample)
     return outcomes
 
 

@@ -98,12 +98,12 @@ def _with_quarantine(change: Change, arrival: Arrival, marked: Marked, chosen: V
     if result.status == "already_loaded":
         # Held rows were not tested, so nothing is known of them.
         count = 0 if arrival.held else repeats.replayable(load, rejects.set_aside(arrival, marked, chosen))
-        return replace(change, result=replace(result, replayable=count))
+        return change._replace(result=replace(result, replayable=count))
     earlier = rejects.superseded_earlier(arrival, marked.accepted.relation)
-    change = replace(change, result=replace(result, closed=earlier.size if earlier else 0))
+    change = change._replace(result=replace(result, closed=earlier.size if earlier else 0))
     if not load.call.writes:
         return change
-    return replace(change, rejects=rejects.change(arrival, marked, chosen, earlier))
+    return change._replace(rejects=rejects.change(arrival, marked, chosen, earlier))
 
 
 def _unreadable(load: Loading) -> Change:

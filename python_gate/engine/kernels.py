@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -47,8 +46,7 @@ def _require(supported: object) -> None:
         raise Unsupported
 
 
-@dataclass(frozen=True)
-class Compiled:
+class Compiled(NamedTuple):
     kernel: Kernel | bool  # a boolean if the predicate has that value for all rows
     columns: tuple[str, ...] = ()  # that it reads
     is_slow: bool = False  # it matches a pattern

@@ -10,9 +10,9 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from statistics import median
+from typing import NamedTuple
 
 WINDOW = timedelta(weeks=13)
 
@@ -26,15 +26,13 @@ _NARROWEST = math.log(1.25)
 _WEEKDAYS = ("Mondays", "Tuesdays", "Wednesdays", "Thursdays", "Fridays", "Saturdays", "Sundays")
 
 
-@dataclass(frozen=True)
-class Band:
+class Band(NamedTuple):
     low: int
     high: int
     words: str
 
 
-@dataclass(frozen=True)
-class Learning:
+class Learning(NamedTuple):
     words: str
 
 

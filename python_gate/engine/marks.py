@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from python_gate import sql
@@ -16,8 +15,7 @@ if TYPE_CHECKING:
     from python_gate.engine.plan import PlannedTest
 
 
-@dataclass(frozen=True)
-class Rows:
+class Rows(NamedTuple):
     """The rows under test."""
 
     relation: Relation  # has the column ROW
@@ -32,11 +30,10 @@ class Rows:
 
     def part(self, relation: Relation, size: int) -> Rows:
         """Some of these rows."""
-        return self if size == self.size else replace(self, relation=relation, size=size, arrow=None)
+        return self if size == self.size else self._replace(relation=relation, size=size, arrow=None)
 
 
-@dataclass(frozen=True)
-class Tally:
+class Tally(NamedTuple):
     failing_rows: int = 0
     failures: int = 0  # as dbt counts: distinct values, for some tests
     first_rows: tuple[int, ...] = ()

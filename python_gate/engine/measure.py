@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from python_gate.database import Db
 from python_gate.engine.examples import Labels, illustrated, shown
@@ -19,14 +19,13 @@ from python_gate.rules import MODEL, MeasureRule
 from python_gate.sql import Relation
 
 
-@dataclass(frozen=True)
-class Measuring:
+class Measuring(NamedTuple):
     """What every measure of one table needs."""
 
     db: Db
     clock: dt.datetime
     sensitive: Collection[str]
-    tables: Mapping[Relation, Relation] = field(default_factory=dict)  # stand-ins for those that a test names
+    tables: Mapping[Relation, Relation] = {}  # stand-ins for those that a test names
 
     def outcome(self, test: PlannedTest, rows: Rows, before: Rows | None = None) -> Outcome:
         """Judge the rows. Failures that the rows `before` have as well are old faults, and don't count."""
@@ -46,7 +45,7 @@ class Measuring:
             sample = tuple(db.records(f"select * from ({query}) order by all limit {SAMPLE}"))
         except SqlError as error:
             return errored(Raised(str(error), on_any_data=not can_plan(db, query)))
-        return replace(outcome, sample=sample, examples=tuple(map(shown, sample[:EXAMPLES])))
+        return outcome._replace(sample=sample, examples=tuple(map(shown, sample[:EXAMPLES])))
 
     def _query(self, test: PlannedTest, rule: MeasureRule, rows: Rows) -> str:
         return rule.query.bind({**self.tables, MODEL: rows.judged(test.applies)}, repr(self.clock.timestamp()))
@@ -60,9 +59,9 @@ def measure_batch(
         return {}
     load = after.load
     measuring = Measuring(load.db, load.call.clock, labels.sensitive, after.tables())
-    whole_table = replace(landing, relation=measuring.tables[load.contract.relation], arrow=None)
+    whole_table = landing._replace(relation=measuring.tables[load.contract.relation], arrow=None)
     stored = table_before(load)
-    before = replace(whole_table, relation=stored) if stored else None
+    before = whole_table._replace(relation=stored) if stored else None
     outcomes = {}
     rates = {}
     for test in tests:

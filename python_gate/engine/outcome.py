@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from python_gate.contract import Test
 from python_gate.database import Db
@@ -13,16 +13,14 @@ EXAMPLES = 3  # failing records in a message
 SAMPLE = 5  # failing records in the history
 
 
-@dataclass(frozen=True)
-class Raised:
+class Raised(NamedTuple):
     """A test raised an error."""
 
     text: str  # may quote a value of the data
     on_any_data: bool = False  # so the test itself is at fault
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     status: CheckStatus = "pass"
     failures: int = 0  # as dbt counts
     failing_rows: int = 0

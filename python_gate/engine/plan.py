@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from python_gate import sql
 from python_gate.contract import Test
@@ -35,8 +36,7 @@ class PlannedTest:
         return isinstance(self.rule, MeasureRule)
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     steps: tuple[PlannedTest | Check, ...]  # in the order of the result; a Check is settled already
 
     @property

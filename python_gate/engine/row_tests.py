@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import cast
 
@@ -35,9 +35,9 @@ class Marked:
         for test, tally in self.marks.tallies.items():
             outcome = errored(tally) if isinstance(tally, Raised) else self._judge(test, tally)
             if test in self.failed_before and not outcome.raised:
-                outcome = replace(outcome, status="fail")
+                outcome = outcome._replace(status="fail")
             if outcome.status == "fail" and outcome.failing_rows and test.quarantines and not test.judges_batch:
-                outcome = replace(outcome, status="quarantine")
+                outcome = outcome._replace(status="quarantine")
             outcomes[test] = outcome
         return outcomes | dict(self.settled)
 
@@ -80,7 +80,7 @@ class Marked:
                 outcome, _ = judged(self.db, test.test, query)
             except SqlError as error:
                 return errored(Raised(str(error), on_any_data=True))
-        return replace(outcome, failing_rows=tally.failing_rows, first_rows=tally.first_rows, found=found)
+        return outcome._replace(failing_rows=tally.failing_rows, first_rows=tally.first_rows, found=found)
 
 
 def mark(db: Db, rows: Rows, searches: Mapping[PlannedTest, Sequence[Search]]) -> Marks:

@@ -6,7 +6,7 @@ Each has a query of its own, which gives the rows' numbers. Some also have a pre
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from python_gate import sql
 from python_gate.batch import ROW
@@ -19,8 +19,7 @@ from python_gate.rules import ReferenceRule, RowRule, Template, UniqueRule
 from python_gate.sql import Predicate, Relation
 
 
-@dataclass(frozen=True)
-class Failing:
+class Failing(NamedTuple):
     """The rows for which a predicate holds."""
 
     applies: Predicate
@@ -40,8 +39,7 @@ class Failing:
         return _guarded(self.applies, self.predicate)
 
 
-@dataclass(frozen=True)
-class Repeated:
+class Repeated(NamedTuple):
     """Every copy of a key that the rows have more than once."""
 
     applies: Predicate
@@ -63,8 +61,7 @@ class Repeated:
         return Predicate(f"{judged} and count(*) over (partition by {judged}, {', '.join(self.key)}) > 1")
 
 
-@dataclass(frozen=True)
-class Taken:
+class Taken(NamedTuple):
     """The rows whose key a stored row has."""
 
     applies: Predicate
@@ -94,8 +91,7 @@ class Taken:
         return sql.subquery(f"select {self._key_items()} from {self.stored} {rows.alias} where {judged}")
 
 
-@dataclass(frozen=True)
-class Orphaned:
+class Orphaned(NamedTuple):
     """The rows whose value no parent has."""
 
     applies: Predicate
@@ -118,8 +114,7 @@ class Orphaned:
         return sql.subquery(f"select {ROW}, {self.child} as _dq_child from {judged}")
 
 
-@dataclass(frozen=True)
-class Listed:
+class Listed(NamedTuple):
     """Rows that are known to be bad."""
 
     numbers: Relation
@@ -176,7 +171,7 @@ class Finder:
             no_rows = f"(select * from {self._rows.relation} limit 0)"
             try:
                 nulls = db.keep(f"select r.* from (select 1) left join {no_rows} r on true")
-                db.rows(str(search.query(db, replace(self._rows, relation=nulls.relation))))
+                db.rows(str(search.query(db, self._rows._replace(relation=nulls.relation))))
             except SqlError as on_nulls:
                 return Raised(str(on_nulls), on_any_data=True)
         return Raised(str(error))

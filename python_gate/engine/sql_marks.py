@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from python_gate import sql
 from python_gate.batch import ROW, either, without
@@ -17,8 +18,7 @@ from python_gate.rules import MeasureRule
 from python_gate.sql import Predicate, Relation
 
 
-@dataclass(frozen=True)
-class _Blame:
+class _Blame(NamedTuple):
     """How the scan knows one test's bad rows."""
 
     predicates: tuple[Predicate, ...] = ()
@@ -30,7 +30,7 @@ class _Blame:
             return self
         if isinstance(found, Raised):
             return _Blame(raised=found)
-        return replace(self, numbers=either(self.numbers, found))
+        return self._replace(numbers=either(self.numbers, found))
 
     def flag(self) -> Predicate | None:
         parts: list[str] = [*self.predicates]
@@ -87,7 +87,7 @@ def mark(db: Db, rows: Rows, searches: Mapping[PlannedTest, Sequence[Search]]) -
             if found.raised:
                 break
             if shares_scan and not isinstance(search, Listed) and (predicate := search.in_shared_scan(db, rows)):
-                found = replace(found, predicates=(*found.predicates, predicate))
+                found = found._replace(predicates=(*found.predicates, predicate))
             else:
                 found = found.plus(finder.find(search))
         return found

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from python_gate import sql
 from python_gate.batch import only
@@ -14,8 +14,7 @@ from python_gate.rules import UniqueRule
 from python_gate.sql import Predicate, Relation
 
 
-@dataclass(frozen=True)
-class TableAfter:
+class TableAfter(NamedTuple):
     """The table if these rows land."""
 
     arrival: Arrival
@@ -65,8 +64,8 @@ class TableAfter:
         change = RowChange(_written_columns(load), rows, self.relation(), mode)
         lacks_columns = load.stored_types.keys() - load.fields.keys() - load.stamps.keys()
         if load.mode == "merge" and lacks_columns:
-            return replace(change, updates_on=load.same_key())
-        return replace(change, deletes=self.leaving())
+            return change._replace(updates_on=load.same_key())
+        return change._replace(deletes=self.leaving())
 
 
 def can_clash(load: Loading, rule: UniqueRule) -> bool:

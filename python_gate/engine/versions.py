@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from python_gate import sql
 from python_gate.batch import BATCH_ID, BATCH_NUMBER, LOADED_AT, ROW, either, only, without
@@ -21,15 +21,14 @@ from python_gate.engine.searches import Failing, Listed, Repeated, Search
 from python_gate.sql import Predicate, Relation
 
 
-@dataclass(frozen=True)
-class Versions:
+class Versions(NamedTuple):
     """Which rows of a batch are tested. Each relation has row numbers."""
 
     outdated: Kept | None = None  # the table has a newer version
     waiting: Kept | None = None  # the batch has a newer version, which has not been rejected
     ranks: Relation | None = None  # for keys with several versions: ROW, _dq_key, and _dq_rank from 1 for the newest
     passed_over: Relation | None = None  # rejected, so that an older version is tested in their place
-    blamed: Mapping[PlannedTest, Relation] = field(default_factory=dict)  # which tests rejected those
+    blamed: Mapping[PlannedTest, Relation] = {}  # which tests rejected those
 
     @property
     def superseded(self) -> Relation | None:
@@ -50,7 +49,7 @@ class Versions:
         adjusted: list[Search] = [Listed(self.blamed[test])] if test in self.blamed else []
         for search in searches:
             if isinstance(search, Repeated) or (isinstance(search, Failing) and search.has_window):
-                search = replace(search, applies=sql.all_of([search.applies, is_current]))
+                search = search._replace(applies=sql.all_of([search.applies, is_current]))
             adjusted.append(search)
         return adjusted
 
@@ -110,7 +109,7 @@ def next_try(arrival: Arrival, versions: Versions, marked: Marked) -> Versions |
         if rows := either(marked.marks.numbers([test]), trial.numbers([test])):
             blamed[test] = db.keep(f"select {ROW} from {only(passed_over, rows)}").relation
     still_waiting = db.keep(f"select * from {without(waiting, joining)}")
-    return replace(versions, waiting=still_waiting, passed_over=passed_over, blamed=blamed)
+    return versions._replace(waiting=still_waiting, passed_over=passed_over, blamed=blamed)
 
 
 def is_all_stored(load: Loading, rows: Relation) -> bool:
@@ -193,7 +192,7 @@ def _plainly_bad(arrival: Arrival, marked: Marked, older: Kept) -> Marks:
         searches[test] = []
         for search in searches_on(test, after):
             if isinstance(search, Repeated):
-                searches[test].append(replace(search, key=(*search.key, *one_version)))
+                searches[test].append(search._replace(key=(*search.key, *one_version)))
             elif not (isinstance(search, Failing) and search.has_window):
                 searches[test].append(search)
     return mark(load.db, arrival.rows.part(only(arrival.rows.relation, older.relation), older.size), searches)

@@ -11,8 +11,8 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
-from typing import cast
+from dataclasses import replace
+from typing import NamedTuple, cast
 
 from python_gate import temporary
 from python_gate.batch import BATCH_ID, LOADED_AT, Batch, Fault
@@ -35,15 +35,14 @@ from python_gate.store.history import History
 log = logging.getLogger("dq")
 
 
-@dataclass(frozen=True)
-class _Typed:
+class _Typed(NamedTuple):
     """A job whose data has been read."""
 
     job: Job
     extract: Extract
     shape: TableShape  # of the table that the batch was typed for
     batch: Batch
-    verdicts: Mapping[str, Verdict] = field(default_factory=dict)  # real dbt's, on the tests that only it can run
+    verdicts: Mapping[str, Verdict] = {}  # real dbt's, on the tests that only it can run
 
 
 def run(destination: Destination, project: Project, jobs: Sequence[Job], call: Call) -> list[Result]:
@@ -88,7 +87,7 @@ def _typed(db: Db, call: Call, job: Job, extract: Extract, shape: TableShape) ->
     batch = extract.typed(stored, shape.spellings)
     if call.command == "load" and batch.relation:
         try:
-            batch = replace(batch, fingerprint=db.fingerprint(batch))
+            batch = batch._replace(fingerprint=db.fingerprint(batch))
         except SqlError as error:
             batch = _damaged(batch, error)
     return _Typed(job, extract, shape, batch)
@@ -104,7 +103,7 @@ def _with_dbts_verdicts(destination: Destination, db: Db, project: Project, call
         [change] = _judge_all(destination, History.of(db), call, [typed])
         if change.table is None:
             return typed
-        return replace(typed, verdicts=cast(LocalDb, db).ask_dbt(project, contract, change.table.rows, tests))
+        return typed._replace(verdicts=cast(LocalDb, db).ask_dbt(project, contract, change.table.rows, tests))
 
 
 def _judge_all(destination: Destination, history: History, call: Call, batches: Sequence[_Typed]) -> list[Change]:
@@ -116,7 +115,7 @@ def _judge_all(destination: Destination, history: History, call: Call, batches: 
         shape = ledger.shape(history, contract)
         destination.known_shapes[contract.relation] = shape
         if shape != typed.shape:  # another writer changed the table while the data was read
-            typed = replace(_typed(history.db, call, typed.job, typed.extract, shape), verdicts=typed.verdicts)
+            typed = _typed(history.db, call, typed.job, typed.extract, shape)._replace(verdicts=typed.verdicts)
         change = _judge(history, call, typed, dict(tables))
         if change.table and change.result.status != "already_loaded":
             tables[contract.relation] = change.table.table_after

@@ -50,7 +50,7 @@ class Quarantine:
         """Write the open rows to a .csv, .xlsx or .parquet file, for their owner to fix. Gives their number."""
         rows = self.rows(table)
         if rows and not any(row.values for row in rows):  # malformed lines alone: give them cells to fill in
-            rows[0] = replace(rows[0], values=dict.fromkeys(self._columns(table)))
+            rows[0] = rows[0]._replace(values=dict.fromkeys(self._columns(table)))
         try:
             sheets.write(rows, Path(path))
         except OSError as error:
@@ -161,7 +161,7 @@ class Quarantine:
         for record in cells:
             if row := rows.get(str(record[sheets.ID])):
                 edited = {name: record[heading] for heading, name in names.items()}
-                fixed.append(replace(row, values=sheets.fixed(row, edited, suffix)))
+                fixed.append(row._replace(values=sheets.fixed(row, edited, suffix)))
         return fixed
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from python_gate.contract import Contract, Project, Test
 from python_gate.database import Db, LocalDb
@@ -19,8 +19,7 @@ from python_gate.store.history import History
 log = logging.getLogger("dq")
 
 
-@dataclass(frozen=True)
-class _Selected:
+class _Selected(NamedTuple):
     contract: Contract
     tests: Sequence[Test]
 

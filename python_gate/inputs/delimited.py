@@ -7,11 +7,11 @@ import re
 import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from python_gate import sql
 from python_gate.batch import MALFORMED
@@ -26,8 +26,7 @@ class Irregular(Exception):
     """The file has to be read again, line by line."""
 
 
-@dataclass(frozen=True)
-class _Layout:
+class _Layout(NamedTuple):
     splitter: lines.Splitter
     header: list[str]
     above: list[str]  # the lines down to the header's last

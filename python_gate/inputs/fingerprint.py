@@ -8,13 +8,12 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection
 
 from python_gate import sql
-from python_gate.batch import MALFORMED, Batch, Field, Fingerprint
+from python_gate.batch import MALFORMED, NO_TEXTS, Batch, Field, Fingerprint
 from python_gate.inputs import kinds
 from python_gate.inputs.fit import NULLS
 from python_gate.inputs.spellings import matches
@@ -34,8 +33,7 @@ _NULL_WORDS = tuple(word for word in NULLS if word)
 _WORDS = (*_TRUE, *_FALSE, *_NULL_WORDS)
 
 
-@dataclass(frozen=True)
-class _Column:
+class _Column(NamedTuple):
     name: str  # in lower case
     hash: str  # SQL for the hash of a value
     is_filled: bool  # known to have a value; else the query has to see
@@ -109,7 +107,7 @@ def _digest(value: object) -> str:
 def _text_digest(column: _Column, total: int | None) -> str | None:
     if not column.lands_as_text:
         return None
-    return Fingerprint.NO_TEXTS if total is None else f"{total % 2**64:x}"
+    return NO_TEXTS if total is None else f"{total % 2**64:x}"
 
 
 def _column(field: Field, table: Any) -> _Column:

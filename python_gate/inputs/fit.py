@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from python_gate.inputs import spellings
 from python_gate.inputs.kinds import DOUBLE, TEXT, TIMESTAMP, Type
@@ -15,8 +15,7 @@ NULLS = ("", "NA", "N/A", "NULL", "NaN", "\\N")
 MISFIT, FILLED, DOT, THREE_DECIMALS = 1, 2, 4, 8
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     """How one column is read."""
 
     source: Type
@@ -152,7 +151,7 @@ class Fit:
         other = _without_point(json) if target.kind == "text" else json
         text = self._let(f"case when {string} then {raw} ->> '$' else nullif({other}, 'null') end")
         if target.kind == "json":
-            value, filled = self._from_text(text, replace(reading, source=TEXT, cells=False))
+            value, filled = self._from_text(text, reading._replace(source=TEXT, cells=False))
             return self._let(f"case when {string} then {value} else {raw} end"), filled
         odd = self.odd
         value, filled = self._from_text(text, reading, string)

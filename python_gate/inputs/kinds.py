@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 _KINDS = {
     "nested": r".*\]|(STRUCT|MAP|UNION|TUPLE)\(.*",
@@ -24,8 +24,7 @@ _KINDS = {
 }
 
 
-@dataclass(frozen=True)
-class Type:
+class Type(NamedTuple):
     sql: str  # DuckDB's own name for it
     kind: str
     precision: int = 0

@@ -46,7 +46,7 @@ def declared_type(column: Column, con: duckdb.DuckDBPyConnection) -> Type | None
         if column.data_type:
             found = kinds.named(str(con.sqltype(column.data_type)))
             if found.kind == "text" and (length := re.search(r"\(\s*(\d+)\s*\)", column.data_type)):
-                found = replace(found, length=int(length[1]))
+                found = found._replace(length=int(length[1]))
         problem = f"the timezone {column.timezone!r}, which is unknown. Use a name such as Europe/Oslo"
         if column.timezone:
             con.execute(f"select epoch(timezone({sql.literal(column.timezone)}, timestamp '2000-01-01'))").fetchall()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from decimal import Decimal
 from itertools import count
 from typing import Any
@@ -105,8 +104,7 @@ def _common_fields(parts: Sequence[Batch]) -> list[Field]:
         # Types differ only where neither the contract nor the table gives one.
         is_one_type = all(field.type == own[0].type for field in own)
         misfitting = [field for field in own if field.misfit]
-        common = replace(
-            (misfitting or own)[0],
+        common = (misfitting or own)[0]._replace(
             type=own[0].type if is_one_type else kinds.TEXT.sql,
             raw=f"_dq_raw_{at}",
             raw_type=kinds.TEXT.sql,

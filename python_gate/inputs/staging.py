@@ -6,7 +6,6 @@ import io
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -44,8 +43,8 @@ class Staged:
         wanted = {*matching.declared_columns(self._contract), *map(fold, stored)}
         try:
             with suppress(Irregular, duckdb.InvalidInputException):
-                return replace(batch(data.read(wanted, careful=False)), changed=data.changed)
-            return replace(batch(data.read(wanted, careful=True)), changed=data.changed)
+                return batch(data.read(wanted, careful=False))._replace(changed=data.changed)
+            return batch(data.read(wanted, careful=True))._replace(changed=data.changed)
         except Unreadable as error:
             return Batch(None, faults=(error.fault,))
         except duckdb.Error as error:  # its text may quote the data

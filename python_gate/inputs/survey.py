@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
@@ -14,8 +14,7 @@ from python_gate.inputs.spellings import CLOCK_12, COMMA_MARK, DOT_MARK, NUMBERS
 STRAYS = 10  # a spelling holds "throughout" if it has over this many values for each one written another way
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     spelling: str = PLAIN
     shown: bool = False  # by this batch or an earlier one, so it is worth remembering
     doubt: str | None = None  # two readings fit: which setting decides

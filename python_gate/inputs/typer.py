@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from duckdb import DuckDBPyConnection
 
@@ -118,7 +118,7 @@ class Typer:
             column.samples, reading.cells, self.source.infers, reading.nulls, bool(reading.zone)
         )
         target = next(each for each in types if each not in column.tried or each == TEXT)
-        column.reading = replace(reading, target=target, spelling=PLAIN, shape=inference.SHAPES.get(target.kind))
+        column.reading = reading._replace(target=target, spelling=PLAIN, shape=inference.SHAPES.get(target.kind))
         column.finding = None
 
     def _revise(self, columns: list[_Column]) -> bool:
@@ -130,12 +130,12 @@ class Typer:
             reading = column.reading
             if reading.textual and not column.fixed and not column.finding:
                 column.finding = self._survey(column, commas)
-                column.reading = replace(reading, spelling=column.finding.spelling if column.finding else PLAIN)
+                column.reading = reading._replace(spelling=column.finding.spelling if column.finding else PLAIN)
                 commas = commas or column.reading.spelling == COMMA_MARK
             if not column.guessed or column.reading != reading:
                 continue
             if column.finding and column.finding.doubt:
-                column.reading = replace(reading, target=TEXT)
+                column.reading = reading._replace(target=TEXT)
             elif self._seen(column, MISFIT):
                 column.tried.add(reading.target)
                 column.samples += self._values(
@@ -147,7 +147,7 @@ class Typer:
                 if self._values(
                     column, "'nested'", f"regexp_matches(cast({slot(column.index)} as varchar), '^[\\[{{]')"
                 ):
-                    column.reading = replace(reading, target=JSON)
+                    column.reading = reading._replace(target=JSON)
         return before != [column.reading for column in columns]
 
     def _survey(self, column: _Column, commas: bool) -> survey.Finding | None:

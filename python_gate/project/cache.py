@@ -7,10 +7,9 @@ import os
 import pickle
 import re
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from python_gate.contract import Project
 from python_gate.errors import ContractError
@@ -46,14 +45,13 @@ def _own_paths() -> list[str]:
     return [str(path) for path in (*values, *_OWN_CODE.glob("project/*.py"), *macros.FOLDER.rglob("*"))]
 
 
-@dataclass(frozen=True)
-class _Entry:
+class _Entry(NamedTuple):
     project: Project
     paths: list[str]
     stamp: Stamp
     variables: list[str]
     values: str  # a digest, as a variable may be a secret
-    selections: dict[Any, frozenset[str]] = field(default_factory=dict)
+    selections: Mapping[Any, frozenset[str]] = {}
 
     def holds(self) -> bool:
         return (
@@ -95,7 +93,7 @@ class ProjectCache:
 
         chosen = selected(self.options, self.folder, select, exclude)
         if entry and not re.search("state:|result:|source_status:", str(key)):  # these depend on earlier runs
-            self._entry = replace(entry, selections={**entry.selections, key: chosen})
+            self._entry = entry._replace(selections={**entry.selections, key: chosen})
             self._store(self._entry)
         return chosen
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlglot
 from sqlglot import Token, TokenType, exp
@@ -32,8 +31,7 @@ _SELECT = "select "  # put before an expression, to make it a statement
 _NAMES = (TokenType.VAR, TokenType.IDENTIFIER)
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     """What a rule's SQL is written for."""
 
     adapter: str = "duckdb"
@@ -102,7 +100,7 @@ def _placeholders(statement: str, context: Context) -> Iterator[tuple[int, int, 
     for name in _dotted_names(_tokens(statement, context.dialect)):
         if placeholder := known.get(name.lower_parts):
             if name.has_alias:
-                placeholder = replace(placeholder, alias="")
+                placeholder = placeholder._replace(alias="")
             yield name.words[0].start, name.words[-1].end + 1, placeholder
 
 
@@ -121,8 +119,7 @@ def _known_names(context: Context) -> dict[tuple[str, ...], Placeholder]:
     return known
 
 
-@dataclass(frozen=True)
-class _DottedName:
+class _DottedName(NamedTuple):
     words: tuple[Token, ...]
     has_alias: bool
 

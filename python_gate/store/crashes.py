@@ -9,8 +9,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
-
 from python_gate.errors import ContractError, WarehouseError
 from python_gate.job import Call, Job
 from python_gate.store.history import History
@@ -19,6 +17,8 @@ from python_gate.store.history import History
 @contextmanager
 def noted(state_dir: Path, jobs: Sequence[Job], call: Call) -> Iterator[None]:
     """The system releases the note's lock when the process dies, however it dies."""
+    from filelock import FileLock  # a check is spared its import
+
     note = state_dir / "running" / f"{call.run_id}.json"
     lock = note.with_suffix(".lock")
     shared: dict[str, str | None] = {"run_id": call.run_id, "command": call.command, "run_at": str(call.clock)}
@@ -50,6 +50,8 @@ def abandoned(state_dir: Path | None, but: str = "") -> list[Path]:
 
 
 def _is_free(lock: Path) -> bool:
+    from filelock import FileLock
+
     try:
         with FileLock(lock, timeout=0):
             pass

@@ -8,8 +8,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 from python_gate.change import Change
@@ -21,8 +21,7 @@ from python_gate.temporary import TemporaryFolder
 _UNFINISHED = "export_uri is not null and exported_at is null"
 
 
-@dataclass(frozen=True)
-class Export:
+class Export(NamedTuple):
     run_id: str
     table: str
     uri: str

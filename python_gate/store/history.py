@@ -5,8 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from python_gate import sql
 from python_gate.database import Db
@@ -19,8 +18,7 @@ VERSION = 2
 _SAMPLE_VALUE = 200  # characters
 
 
-@dataclass(frozen=True)
-class History:
+class History(NamedTuple):
     db: Db
     version: int | None  # None if there is no history yet
 
@@ -60,7 +58,7 @@ class History:
             return self
         for statement in macros(self.db.dialect.adapter).history_ddl(self.db.history_schema):
             self.db.rows(statement)
-        return replace(self, version=VERSION)
+        return self._replace(version=VERSION)
 
     def upgraded(self) -> History:
         """In today's format. Each format has only added columns, which stay null in the rows that were there."""
@@ -75,7 +73,7 @@ class History:
             if db.has_transactions:
                 db.rows(f"delete from {self.table('format')}")
             db.insert(self.table("format"), [{"version": VERSION}])
-        return replace(self, version=VERSION)
+        return self._replace(version=VERSION)
 
     def record(self, results: Sequence[Result], details: Sequence[Mapping[str, Any]] = ()) -> None:
         """`details` are more columns of each result's run."""

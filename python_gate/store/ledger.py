@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import datetime as dt
 import json
-from dataclasses import replace
 
 from python_gate import sql
 from python_gate.batch import REJECT_ID, Batch
@@ -32,30 +31,26 @@ def state(history: History, call: Call, job: Job, batch: Batch, table: TableShap
     found = TableState(table, batch_id=job.batch_id or call.run_id)
     if batch.relation is None:
         return found
+    lookalikes = 0
     if history.exists:
-        found = _with_numbers(history, call, contract, found)
+        landed = f"{history.readable('runs')} runs where {loads.is_landed(history, contract.name)}"
+        alike = f"count(case when {prior.looks_alike(history, job, batch)} then 1 end)"
+        [(count, highest, lookalikes)] = history.db.rows(f"select count(*), max(batch_number), {alike} from {landed}")
+        found = found._replace(batch_number=max(count, highest or 0) + 1)
+    if history.exists and contract.settings.load != "append":
+        origins = _origins(history, contract.name)
+        found = found._replace(origins=origins, open_rejects=_open_rejects(history, contract.name))
     if history.exists and contract.settings.learn_volume:
-        found = replace(found, volumes=_volumes(history, contract.name, since, call.clock))
+        found = found._replace(volumes=_volumes(history, contract.name, since, call.clock))
     if job.is_replay:
         _refuse_closed_rows(history, batch)
-        return found
-    return prior.with_prior_load(history, call, job, batch, found)
+        return found._replace(last_snapshot=_last_snapshot(history, contract))
+    return prior.with_prior_load(history, call, job, batch, found, has_lookalikes=lookalikes > 0)
 
 
-def _with_numbers(history: History, call: Call, contract: Contract, found: TableState) -> TableState:
-    mode = contract.settings.load
-    if mode == "append" and not call.writes:  # nothing would go by them
-        return found
-    db = history.db
-    is_snapshot = f"{loads.mode(contract)} = 'replace'"
-    [(count, highest, last_snapshot)] = db.rows(f"""
-        select count(*), max(number), max(case when {is_snapshot} then number end)
-        from {loads.loads(history, contract.name)} loads
-    """)
-    found = replace(found, batch_number=max(count, highest or 0) + 1, last_snapshot=last_snapshot or 0)
-    if mode == "append":
-        return found
-    return replace(found, origins=_origins(history, contract.name), open_rejects=_open_rejects(history, contract.name))
+def _last_snapshot(history: History, contract: Contract) -> int:
+    snapshots = f"{loads.loads(history, contract.name)} loads where {loads.mode(contract)} = 'replace'"
+    return int(history.db.rows(f"select coalesce(max(number), 0) from {snapshots}")[0][0])
 
 
 def _origins(history: History, table: str) -> Relation:

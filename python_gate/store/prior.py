@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import datetime as dt
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from python_gate import sql
 from python_gate.batch import BATCH_ID, Batch, Fingerprint
 from python_gate.job import Call, Job, PriorLoad, TableState
-from python_gate.sql import Relation
+from python_gate.sql import Predicate, Relation
 from python_gate.store import loads
 from python_gate.store.history import History, time
 
 _BY_VALUE = 3  # comparing rows is slow, and a repeat is of a recent batch
 
 
-@dataclass(frozen=True)
-class _Load:
+class _Load(NamedTuple):
     """A run in which a batch landed."""
 
     batch_id: str
@@ -30,17 +30,26 @@ class _Load:
     fingerprint: Fingerprint
 
 
-def with_prior_load(history: History, call: Call, job: Job, batch: Batch, state: TableState) -> TableState:
+def looks_alike(history: History, job: Job, batch: Batch) -> Predicate:
+    """Holds of the loads that this batch could be a repeat of. An empty batch repeats one only by its name."""
+    if job.batch_id:
+        return Predicate(f"batch_id = {history.db.dialect.literal(job.batch_id)}")
+    return Predicate(f"arrived = {batch.rows}") if batch.rows else sql.FALSE
+
+
+def with_prior_load(
+    history: History, call: Call, job: Job, batch: Batch, state: TableState, has_lookalikes: bool
+) -> TableState:
     """A repeat takes the id and the number of the batch that it repeats."""
     search = _Search(history, job, batch, state)
-    prior = search.recorded()
+    prior = search.recorded() if has_lookalikes else None
     if prior is None and not history.db.has_transactions and (call.writes or state.shape.columns):
         # Named by its rows, a batch that died before it was recorded is found again by its retry.
-        state = replace(state, batch_id=job.batch_id or search.fingerprint.digest)
+        state = state._replace(batch_id=job.batch_id or search.fingerprint.digest)
         prior = search.interrupted(state.batch_id)
     if prior is None or not prior.same_rows:
-        return replace(state, prior=prior)
-    return replace(state, prior=prior, batch_id=prior.batch_id, batch_number=prior.batch_number)
+        return state._replace(prior=prior)
+    return state._replace(prior=prior, batch_id=prior.batch_id, batch_number=prior.batch_number)
 
 
 @dataclass(frozen=True)
@@ -83,12 +92,8 @@ class _Search:
 
     def _candidates(self) -> list[_Load]:
         """The loads that this batch may repeat, newest first."""
-        if not self.history.exists or not (self.batch.rows or self.job.batch_id):
-            return []
-        if self.job.batch_id:
-            return self._loads(f"batch_id = {self.history.db.dialect.literal(self.job.batch_id)}")
-        if self._appends:
-            return self._loads(f"arrived = {self.batch.rows}")
+        if self.job.batch_id or self._appends:
+            return self._loads(looks_alike(self.history, self.job, self.batch))
         return self._loads(sql.TRUE, limit=1)  # A, B, A must end as A
 
     def _loads(self, condition: str, limit: int | None = None) -> list[_Load]:
@@ -164,7 +169,7 @@ class _Search:
             stored_ids = f"select {BATCH_ID} from {self.job.contract.relation}"
             is_accounted_for.append(f"status = 'replayed' and closed_by in ({stored_ids})")
         replays = sql.subquery(f"select closed_by as batch_id from {rejects} where status = 'replayed'")
-        return replace(found, rejects=sql.where(rejects, sql.any_of(is_accounted_for)), replays=replays)
+        return found._replace(rejects=sql.where(rejects, sql.any_of(is_accounted_for)), replays=replays)
 
     def _rejects_of(self, load: _Load) -> Relation:
         """Only under `append` does a batch_id name one batch."""

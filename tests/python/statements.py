@@ -53,7 +53,7 @@ def child(how, gate, code, nth):
 
     def after(query, ran):
         nonlocal is_counting
-        is_counting |= query.endswith("(type duckdb)")  # a kill matters once the file is attached for writing
+        is_counting |= "(type duckdb)" in query  # a kill matters once the file is attached for writing
         if not is_counting or not (ran or how == "interrupt") or next(counter) != nth:
             return
         if how == "kill":

@@ -132,8 +132,9 @@ class DuckDb:
         """Rows go as one JSON value, which DuckDB reads many times faster than a list of literals."""
         if rows:
             shape = sql.literal(json.dumps([dict.fromkeys(rows[0], "VARCHAR")]))
-            values = sql.literal(json.dumps(rows, default=str))
-            self.rows(f"insert into {table} by name select unnest(from_json({values}, {shape}), recursive := true)")
+            query = f"insert into {table} by name select unnest(from_json($1, {shape}), recursive := true)"
+            with _worded():
+                self.con.execute(query, [json.dumps(rows, default=str)])
 
     def stage(self, job: Job) -> Extract:
         for name, frame in job.frames.items():

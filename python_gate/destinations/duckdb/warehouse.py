@@ -100,7 +100,6 @@ class Warehouse:
                 return
             with self._detaching(con):
                 self._attach(con, write, deadline)
-                con.execute(f"use {self.catalog}")
                 for alias, path in self.target.attach:
                     with suppress(duckdb.Error):  # a test that needs it then reports a missing reference
                         con.execute(f"attach {sql.literal(path)} as {sql.name(alias)} (read_only)")
@@ -132,11 +131,14 @@ class Warehouse:
         )
 
     def _is_open_in_this_process(self, con: Connection) -> bool:
-        with self._detaching(con):
-            try:
-                con.execute(f"attach {sql.literal(self.target.path)} as {self.catalog} (read_only)")
-            except duckdb.Error as error:
-                return _HELD_HERE in str(error)
+        attach = f"attach {sql.literal(self.target.path)} as {self.catalog} (read_only)"
+        try:
+            con.execute(f"{attach}; detach {self.catalog}")
+        except duckdb.Error as error:
+            return _HELD_HERE in str(error)
+        except BaseException:  # Ctrl-C, perhaps between the two
+            self._detach(con)
+            raise
         return False
 
     def _attach(self, con: Connection, write: bool, deadline: float) -> None:
@@ -144,13 +146,14 @@ class Warehouse:
         if write and path is None:
             raise ContractError("The profile's target has no local DuckDB file to write to. Give it a `path`.")
         if path is None or not (write or path.exists()):
-            con.execute(f"attach ':memory:' as {self.catalog}")
+            con.execute(f"attach ':memory:' as {self.catalog}; use {self.catalog}")
             return
         if not path.exists():
             self._create(con, path)
         options = "type duckdb" if write else "type duckdb, read_only"
+        attach = f"attach {sql.literal(path)} as {self.catalog} ({options}); use {self.catalog}"
         pause = 0.005
-        while holder := self._try_to_attach(con, f"attach {sql.literal(path)} as {self.catalog} ({options})"):
+        while holder := self._try_to_attach(con, attach):
             if time.monotonic() >= deadline:
                 raise self._locked(holder)
             time.sleep(pause)
