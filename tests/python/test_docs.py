@@ -11,7 +11,7 @@ from python_gate import ContractError, Gate
 from python_gate.cli import COMMANDS, main
 from python_gate.project import macros, settings
 
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")]
 EXAMPLE = re.compile(r"### (\w+)\n.*?```yaml\n(.*?)```\n```csv\n(.*?)```\nFailures: (\d+)", re.DOTALL)
 EXAMPLES = EXAMPLE.findall((ROOT / "docs/checks.md").read_text())
 
