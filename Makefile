@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export DO_NOT_TRACK := 1
 # The tests of one batch's way through the gate that start dbt least.
-QUICK := cases structure
+QUICK := cases replay fingerprint sql_reader structure
 
 .PHONY: demo lint quick test test-integrations bench lock
 

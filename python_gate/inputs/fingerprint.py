@@ -15,7 +15,7 @@ from duckdb import DuckDBPyConnection
 from python_gate import sql
 from python_gate.batch import MALFORMED, NO_TEXTS, Batch, Field, Fingerprint
 from python_gate.inputs import kinds
-from python_gate.inputs.fit import NULLS
+from python_gate.inputs.fit import NULLS, significant_digits
 from python_gate.inputs.spellings import matches
 
 # DuckDB's hash may change between its versions. These values show which hash made a fingerprint.
@@ -26,6 +26,7 @@ _NULL_HASH = "hash(null::varchar)"
 _NUMBER = r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d\d?)?"
 _LOCAL_TIME = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?"
 _TRAILING_ZEROS = r"\.0+$|(\.\d*[1-9])0+$"
+_PLANNING_COUNTS_BELOW = 50_000  # rows
 _SURE_DIGITS = 15  # two numbers of up to so many characters are never the same double
 _TRUE = ("true", "True", "TRUE")
 _FALSE = ("false", "False", "FALSE")
@@ -35,30 +36,28 @@ _WORDS = (*_TRUE, *_FALSE, *_NULL_WORDS)
 
 class _Column(NamedTuple):
     name: str  # in lower case
-    hash: str  # SQL for the hash of a value
-    is_filled: bool  # known to have a value; else the query has to see
     lands_as_text: bool
-    text: str | None  # SQL for the value's text, if that may differ where its hash doesn't
+    hash: str | None = None  # SQL for the hash of a value, where its type or a look at Arrow's memory gives a short cut
+    text: str | None = None  # else SQL for the value as text
+    is_filled: bool = False  # known to have a value; else the query has to see
+
+
+class _Sums(NamedTuple):
+    canary: int
+    of_rows: int | None
+    empty: set[str]  # the columns that have no value
+    of_texts: dict[str, int | None]  # by column: over the texts that count as another value
 
 
 def fingerprint(con: DuckDBPyConnection, batch: Batch) -> Fingerprint:
     columns = sorted((_column(field, batch.arrow) for field in batch.fields), key=lambda column: column.name)
-    hashed = _hashed(batch, columns)
-    unsure = [at for at, column in enumerate(columns) if not column.is_filled]
-    spelt = [at for at, column in enumerate(columns) if column.text]
-    measures = [f"bool_or(h{at} != {_NULL_HASH})" for at in unsure]
-    measures += [f"sum(t{at}) filter (where t{at} != h{at})" for at in spelt]
-    total = _total(batch, range(len(columns)))
-    [(canary, digest, *found)] = con.execute(
-        f"select {', '.join([_CANARY, total, *measures])} from {hashed}"
-    ).fetchall()
-    empty = {at for at, is_filled in zip(unsure, found, strict=False) if not is_filled}
-    filled = [at for at in range(len(columns)) if at not in empty]
-    if empty:  # a column of nulls counts as no column
-        [(digest,)] = con.execute(f"select {_total(batch, filled)} from {hashed}").fetchall()
-    sums = dict(zip(spelt, found[len(unsure) :], strict=True))
-    texts = {column.name: _text_digest(column, sums.get(at)) for at, column in enumerate(columns)}
-    return Fingerprint(f"2.{canary:x}", _digest([str(digest), [columns[at].name for at in filled]]), texts)
+    sums = _sums(con, batch, columns, in_rows=columns)
+    filled = [column for column in columns if column.name not in sums.empty]
+    if sums.empty:  # a column of nulls counts as no column
+        sums = _sums(con, batch, columns, in_rows=filled)
+    digest = hashlib.sha256(json.dumps([sums.of_rows, [column.name for column in filled]]).encode()).hexdigest()
+    texts = {column.name: _text_digest(column, sums.of_texts.get(column.name)) for column in columns}
+    return Fingerprint(f"2.{sums.canary:x}", digest[:32], texts)
 
 
 def format_1_fingerprint(con: DuckDBPyConnection, batch: Batch) -> Fingerprint:
@@ -82,26 +81,47 @@ def row_identity(raw_values: str, columns: Sequence[str]) -> str:
     # A JSON pointer can name any key.
     pointers = ["/" + column.replace("~", "~0").replace("/", "~1") for column in columns]
     texts = f"json_extract_string({raw_values}, [{', '.join(map(sql.literal, pointers))}]::varchar[])"
-    return f"hash(list_transform({texts}, lambda cell: {_text_hash('cell')}))"
+    return f"hash({_text_hashes(texts)})"
+
+
+def _sums(con: DuckDBPyConnection, batch: Batch, columns: Sequence[_Column], in_rows: Sequence[_Column]) -> _Sums:
+    """Sums, as xor would cancel a pair of equal rows. A row's hash is of the columns `in_rows`."""
+    hashes = {column.name: f"h{at}" for at, column in enumerate(columns)}
+    texts = {column.name: f"t{at}" for at, column in enumerate(columns) if column.text and column.lands_as_text}
+    parts = [hashes[column.name] for column in in_rows]
+    if batch.malformed:
+        parts.append(MALFORMED)
+    rows = f"select *, hash(hash({', '.join(parts) or 0})) as of_row from {_hashed(batch, columns)}"
+    unsure = [column.name for column in columns if not column.is_filled]
+    measures = [_CANARY, "sum(of_row)", *(f"bool_or({hashes[name]} != {_NULL_HASH})" for name in unsure)]
+    measures += [
+        f"sum(hash(xor(of_row, {text}))) filter (where {text} != {hashes[name]})" for name, text in texts.items()
+    ]
+    [(canary, of_rows, *rest)] = con.execute(f"select {', '.join(measures)} from ({rows})").fetchall()
+    empty = {name for name, is_filled in zip(unsure, rest, strict=False) if not is_filled}
+    return _Sums(canary, of_rows, empty, dict(zip(texts, rest[len(unsure) :], strict=True)))
 
 
 def _hashed(batch: Batch, columns: Sequence[_Column]) -> str:
-    items = [f"{column.hash} as h{at}" for at, column in enumerate(columns)]
-    items += [f"hash({column.text}) as t{at}" for at, column in enumerate(columns) if column.text]
-    items.append(MALFORMED if batch.malformed else "0")
-    return f"(select {', '.join(items)} from {batch.relation})"
-
-
-def _total(batch: Batch, positions: Sequence[int]) -> str:
-    """A sum, as xor would cancel a pair of equal rows."""
-    hashes = [f"h{at}" for at in positions]
-    if batch.malformed:
-        hashes.append(MALFORMED)
-    return f"sum(hash(hash({', '.join(hashes) or 0})))"
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
+    """A relation with each value's hash as h0, h1 and so on, and that of a text's own spelling as t0, t1."""
+    items = [MALFORMED if batch.malformed else "0"]
+    in_one_list: list[str] = []  # `_text_hash` is slow to plan, and this way it is written once
+    for at, column in enumerate(columns):
+        if column.text is None:
+            items.append(f"{column.hash} as h{at}")
+            continue
+        if batch.rows < _PLANNING_COUNTS_BELOW:
+            in_one_list.append(column.text)
+            items.append(f"_dq_hashes[{len(in_one_list)}] as h{at}")
+        else:
+            items.append(f"{_text_hash(column.text)} as h{at}")
+        if column.lands_as_text:
+            items.append(f"hash({column.text}) as t{at}")
+    rows = str(batch.relation)
+    if in_one_list:
+        listed = f"[{', '.join(in_one_list)}]"
+        rows = f"(select *, {_text_hashes(listed)} as _dq_hashes from {rows})"
+    return f"(select {', '.join(items)} from {rows})"
 
 
 def _text_digest(column: _Column, total: int | None) -> str | None:
@@ -118,12 +138,11 @@ def _column(field: Field, table: Any) -> _Column:
     has_values = array is not None and array.null_count < len(array)
     if typed := _typed_hash(raw, kind):
         # A number that lands as text has no spelling to compare, but a column of nulls does.
-        return _Column(name, typed, has_values, kind == kinds.NULL, None)
+        return _Column(name, lands_as_text=kind == kinds.NULL, hash=typed, is_filled=has_values)
     lands_as_text = kinds.named(field.type).kind in ("text", "json")
     if kind == kinds.TEXT and array is not None and _is_plain_text(array):
-        return _Column(name, f"hash({raw})", has_values, lands_as_text, None)
-    text = _as_text(raw, kind)
-    return _Column(name, _text_hash(text), False, lands_as_text, text if lands_as_text else None)
+        return _Column(name, lands_as_text, hash=f"hash({raw})", is_filled=has_values)
+    return _Column(name, lands_as_text, text=_as_text(raw, kind))
 
 
 def _typed_hash(raw: str, kind: kinds.Type) -> str | None:
@@ -152,6 +171,10 @@ def _as_text(raw: str, kind: kinds.Type) -> str:
     return text
 
 
+def _text_hashes(texts: str) -> str:
+    return f"list_transform({texts}, lambda _dq_cell: {_text_hash('_dq_cell')})"
+
+
 def _text_hash(text: str) -> str:
     """The digits and the minus sign sort before a colon, so most text is spared the patterns."""
 
@@ -173,18 +196,19 @@ def _text_hash(text: str) -> str:
 
 
 def _number_hash(text: str) -> str:
-    """A long number counts as a double only if that keeps all its digits."""
+    """A long number counts as a double only if it is a fraction, and that keeps all its digits."""
     number = f"cast({text} as double)"
     bare = rf"regexp_replace({text}, '{_TRAILING_ZEROS}', '\1')"
-    is_double = (
-        f"strlen({text}) <= {_SURE_DIGITS} or strlen({bare}) <= {_SURE_DIGITS} or cast({number} as varchar) = {bare}"
-    )
+    is_fraction = f"regexp_matches({text}, '[.eE]')"
+    prints = (number, f"printf('%.16e', {number})")  # in its fewest digits, and in all that a double has
+    keeps_digits = sql.any_of(f"{significant_digits(text)} = {significant_digits(each)}" for each in prints)
+    is_double = f"strlen({text}) <= {_SURE_DIGITS} or ({is_fraction} and {keeps_digits})"
     return f"case when {is_double} then hash({number}) else hash({bare}) end"
 
 
 def _time_hash(text: str, kind: str) -> str:
-    instant = f"try_cast({text} as {kind})"
-    return f"case when {instant} is null then hash({text}) else hash({instant}) end"
+    """A timestamp hashes as its microseconds do. Text that names no time, such as 2026-02-30, still has to differ."""
+    return f"hash(coalesce(epoch_us(try_cast({text} as {kind})), cast(hash({text}) >> 1 as bigint)))"
 
 
 def _is_plain_text(array: Any) -> bool:

@@ -157,9 +157,8 @@ class Fit:
         value, filled = self._from_text(text, reading, string)
         self.odd = odd
         if target.kind == "decimal" and not self.partial:  # a number that is a float in all but name
-            as_float = (
-                f"not {string} and {value} is null and {_digits(text)} = {_digits(f'try_cast({text} as double)')}"
-            )
+            keeps_digits = f"{significant_digits(text)} = {significant_digits(f'try_cast({text} as double)')}"
+            as_float = f"not {string} and {value} is null and {keeps_digits}"
             number = self._let(f"case when {as_float} then try_cast({text} as double) end")
             value = self._let(f"coalesce({value}, {self._float_as_decimal(number, target)})")
         return value, filled
@@ -250,12 +249,13 @@ class Fit:
             plain = f"case when not regexp_matches({text}, '^[+-]?0\\d') then {plain} end"
         number = self._let(plain)
         value = self._let(f"try_cast({number} as {target.sql})")
-        same = f"{_digits(value)} = {_digits(number)}"
+        same = f"{significant_digits(value)} = {significant_digits(number)}"
         if target.kind == "float":
             # A float may be written with more digits than it needs, as long as they are its own.
-            longer = f"printf('%.' || least(greatest(length({_digits(number)}) - 1, 0), 99) || 'e', {value})"
+            written = significant_digits(number)
+            longer = f"printf('%.' || least(greatest(length({written}) - 1, 0), 99) || 'e', {value})"
             endless = f"when {matches(text, '[+-]?(inf|Inf|Infinity)')} then try_cast({text} as {target.sql})"
-            fits = f"when {same} then {value} when {_digits(longer)} = {_digits(number)} then {value}"
+            fits = f"when {same} then {value} when {significant_digits(longer)} = {written} then {value}"
             return f"case {endless} when not isfinite({value}) then null {fits} end"
         short = matches(number, rf"[+-]?\d*(\.\d{{0,{target.scale}}}0*)?")
         size = f"cast(cast({value} as varchar) as double) = try_cast({number} as double)"
@@ -328,8 +328,7 @@ def among(value: str, values: Sequence[object]) -> str:
     return f"(case {' '.join(f'when {value} = {literal(each)} then true' for each in values)} else false end)"
 
 
-def _digits(number: str) -> str:
-    """The significant digits of a number."""
+def significant_digits(number: str) -> str:
     return f"trim(regexp_replace(cast({number} as varchar), '[eE].*|\\D', '', 'g'), '0')"
 
 

@@ -5,6 +5,7 @@ import datetime as dt
 import io
 import json
 import logging.handlers
+import os
 import subprocess
 import sys
 
@@ -45,7 +46,8 @@ def row_tests(copies):
 def project(tmp_path_factory):
     keys = ("columns", "dq", "data_tests", "config")
     tables = [table(name, **{key: case[key] for key in keys if key in case}) for name, case in CASES.items()]
-    tables += [table(name, ITEMS, KEEP) for name in ("retried", "frozen", "clustered")]
+    tables += [table(name, ITEMS, KEEP) for name in ("retried", "frozen", "clustered", "upgraded")]
+    tables += [table("edited", ITEMS, {**KEEP, "null_values": ["placeholder"]})]
     tables += [table("merged", ITEMS, {"load": "merge", "key": "id"}), table("filed", ITEMS, {"quarantine_uri": "x"})]
     tables += [table("few", row_tests(1), KEEP), table("many", row_tests(5), KEEP), table("odd", {"id": "hugeint"})]
     other = {"sources": [{"name": "other", "tables": [{"name": "parents"}, {"name": "absent"}]}]}
@@ -222,3 +224,57 @@ def test_two_executor_processes(project, tmp_path):
     )
     assert done.returncode == 0, done.stderr[-3000:]
     assert json.loads(done.stdout.splitlines()[-1]) == [199_780, 220, 199_780, 2]
+
+
+def test_a_repeat_is_known_whatever_the_contract_says_now(gate, project, spark):
+    frame = spark.createDataFrame(pa.table({"id": ["1", "-"], "note": ["a", "b"]}))
+    assert gate.load("s.edited", frame).quarantined == 1
+    contracts = (project / "models/sources.yml").read_text()
+    try:
+        write(project, {"models/sources.yml": contracts.replace("- placeholder", "- '-'")})
+        result = gate.load("s.edited", frame.select("note", "id"))
+    finally:
+        write(project, {"models/sources.yml": contracts})
+    assert (result.status, result.replayable) == ("already_loaded", 1)
+    spark.sql("insert overwrite raw.edited select 5, 'other', 'other', null")
+    assert gate.load("s.edited", frame).loaded == 1
+    assert (size(spark, "raw.edited"), len(gate.quarantined("s.edited"))) == (2, 1)
+
+
+UPGRADE = """
+import json, os, sys
+from pathlib import Path
+from warehouses import on_spark
+from pyspark.sql import SparkSession
+
+def gate_of(checkout):
+    for name in [name for name in sys.modules if name.startswith("python_gate")]:
+        del sys.modules[name]
+    sys.path.insert(0, checkout)
+    os.environ["PYTHONPATH"] = checkout
+    import python_gate
+    assert python_gate.__file__.startswith(checkout)
+    return python_gate.Gate(sys.argv[1], target="spark")
+
+with on_spark(Path("lake").resolve()) as lake:
+    frame = SparkSession.getActiveSession().sql("select * from values ('1', 'a'), ('x', 'b') t(id, note)")
+    seen = []
+    for checkout in sys.argv[2:]:
+        gate = gate_of(checkout)
+        status = gate.load("s.upgraded", frame).status
+        [(version,)] = lake.rows("select max(version) from dq.format")
+        seen.append([status, len(gate.quarantined("s.upgraded")), version])
+    print(json.dumps(seen))
+"""
+
+
+def test_a_history_that_the_first_release_wrote(project, tmp_path):
+    release = subprocess.run(["git", "archive", "97c9657", "python_gate", "macros"], cwd=ROOT, capture_output=True)
+    assert release.returncode == 0, "This test needs the repository's history: run `git fetch --unshallow`."
+    (old := tmp_path / "old").mkdir()
+    subprocess.run(["tar", "-x"], cwd=old, input=release.stdout, check=True)
+    command = [sys.executable, "-c", UPGRADE, project, old, ROOT]
+    environment = {**os.environ, "PYTHONPATH": str(ROOT / "tests/integrations")}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=500)
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert json.loads(done.stdout.splitlines()[-1]) == [["quarantined", 1, 1], ["already_loaded", 1, 2]]

@@ -1,7 +1,9 @@
-"""Whatever is loaded, repeated, replayed and discarded, each row is accounted for once, and dbt's tests hold."""
+"""Whatever is loaded, retried, edited, replayed and discarded, each row is accounted for once, and dbt's tests hold."""
 
 import contextlib
+import csv
 import json
+import os
 from collections import Counter
 
 import pytest
@@ -15,7 +17,7 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
-from projects import make_project, query, run, table
+from projects import make_project, query, run, table, write
 
 from python_gate import DataQualityError, Gate
 
@@ -39,7 +41,7 @@ COLUMNS = {
     },
 }
 ROW = st.fixed_dictionaries({
-    "id": st.sampled_from([*range(12), None]),
+    "id": st.sampled_from([*range(6), None]),
     "version": st.integers(1, 3),
     "badge": st.sampled_from([None, None, *range(8)]),
     "amount": st.sampled_from([0, 1, 2, 3, 4, -1, "many"]),
@@ -47,25 +49,49 @@ ROW = st.fixed_dictionaries({
 })  # fmt: skip
 
 
+def write_csv(path, rows):
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def tables(columns, **settings):
+    grain = [{"dq.grain": {"arguments": {"columns": ["id"]}}}]
+    keep = {"row_failures": "quarantine", "max_quarantine_rate": 1, "min_rows": 1, **settings}
+    return [*(table(name, columns, keep | dq, grain) for name, dq in MODES.items()), table("parents")]
+
+
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):
-    """The project, and for each table the SQL that real dbt compiled from its tests."""
-    grain = [{"dq.grain": {"arguments": {"columns": ["id"]}}}]
-    keep = {"row_failures": "quarantine", "max_quarantine_rate": 1, "min_rows": 1}
-    tables = [table(name, COLUMNS, keep | dq, grain) for name, dq in MODES.items()]
-    folder = make_project(tmp_path_factory.mktemp("accounts"), [*tables, table("parents")])
+    """The project, a gate for each version of its contracts, and the SQL that real dbt compiled from the tests.
+
+    Each version is a project of its own on the one warehouse, which spares a parse at each edit.
+    """
+    folder = make_project(tmp_path_factory.mktemp("accounts"), tables(COLUMNS))
+    edited = tables({**COLUMNS, "version": "bigint"}, null_values=["many"])
+    other = make_project(tmp_path_factory.mktemp("edited"), edited)
+    write(other, {"profiles.yml": (folder / "profiles.yml").read_text()})
     assert run(folder, "dbt", "compile").returncode == 0
     nodes = json.loads((folder / "target/manifest.json").read_text())["nodes"].values()
     compiled = {name: [n["compiled_code"] for n in nodes if f'"raw"."{name}"' in n["compiled_code"]] for name in MODES}
-    return folder, Gate(folder), compiled
+    return folder, [Gate(folder), Gate(other)], compiled
 
 
 class Pipeline(RuleBasedStateMachine):
-    def __init__(self, mode, folder, gate, tests):
+    def __init__(self, mode, folder, gates, tests):
         super().__init__()
-        self.mode, self.name, self.folder, self.gate, self.tests = mode, f"s.{mode}", folder, gate, tests
-        self.serials, self.last = 0, None
-        self.arrived, self.in_table, self.displaced = set(), {}, set()
+        self.mode = mode
+        self.name = f"s.{mode}"
+        self.folder = folder
+        self.gates = gates
+        self.gate = gates[0]
+        self.tests = tests
+        self.serials = 0
+        self.batches = []  # the rows of each accepted batch; its position is its batch_id
+        self.batch_of = {}  # by serial
+        self.in_table = {}
+        self.displaced = set()
 
     def sql(self, *statements):
         with self.gate.history(write=True) as con:
@@ -77,19 +103,21 @@ class Pipeline(RuleBasedStateMachine):
         (self.folder / "warehouse.duckdb").unlink(missing_ok=True)
         query(self.folder, "create schema raw; create table raw.parents as select 0 as id")
 
+    def age(self, serial, version):
+        return (version if self.mode == "newest" else 0, self.batch_of[serial])
+
     def note(self, result):
         """A row may leave the table only for a newer version of its key, or under a load that replaces."""
-        now = {
-            serial: (key, version)
-            for serial, key, version in self.sql(f"select serial, id, version from raw.{self.mode}")[0]
-        }
-        new = {now[serial][0]: now[serial][1] for serial in now.keys() - self.in_table.keys()}
-        assert len(now.keys() - self.in_table.keys()) == result.loaded
+        [stored] = self.sql(f"select serial, id, version from raw.{self.mode}")
+        now = {serial: (key, self.age(serial, version)) for serial, key, version in stored}
+        landed = now.keys() - self.in_table.keys()
+        newest = dict(now[serial] for serial in landed)
+        assert len(landed) == result.loaded
+        assert "replace" not in self.mode or all(self.batch_of[serial] == len(self.batches) - 1 for serial in landed)
         for serial in self.in_table.keys() - now.keys():
-            key, version = self.in_table[serial]
-            replaced = "replace" in self.mode and result.command == "load"
-            assert replaced or ("append" not in self.mode and key in new)
-            assert self.mode != "newest" or new[key] >= version
+            key, age = self.in_table[serial]
+            is_replaced = "replace" in self.mode and result.command == "load"
+            assert is_replaced or ("append" not in self.mode and newest[key] >= age)
             self.displaced.add(serial)
         self.in_table = now
 
@@ -98,29 +126,51 @@ class Pipeline(RuleBasedStateMachine):
         rows = [{**row, "serial": self.serials + number} for number, row in enumerate(rows)]
         self.serials += len(rows)
         with contextlib.suppress(DataQualityError):
-            result = self.gate.load(self.name, rows)
+            result = self.gate.load(self.name, rows, batch_id=len(self.batches))
             assert result.loaded + result.quarantined == len(rows)
-            self.last = rows
-            self.arrived |= {row["serial"] for row in rows}
+            self.batch_of |= {row["serial"]: len(self.batches) for row in rows}
+            self.batches.append(rows)
             self.note(result)
 
-    @precondition(lambda self: self.last)
     @rule()
-    def repeat(self):
-        assert self.gate.load(self.name, self.last[::-1]).status == "already_loaded"
+    def edit_the_contract(self):
+        self.gate = next(gate for gate in self.gates if gate is not self.gate)
 
-    @precondition(lambda self: self.last)
+    @precondition(lambda self: self.batches)
+    @rule()
+    def repeat_as_a_file(self):
+        write_csv(self.folder / "again.csv", self.batches[-1][::-1])
+        assert self.gate.load(self.name, self.folder / "again.csv").status == "already_loaded"
+
+    @precondition(lambda self: self.batches)
+    @rule(choice=st.integers(0, 9))
+    def retry_late(self, choice):
+        number = choice % len(self.batches)
+        assert self.gate.load(self.name, self.batches[number], batch_id=number).status == "already_loaded"
+
+    @precondition(lambda self: self.batches)
     @rule(parent=st.sampled_from([0, 1, 2]))
     def replay(self, parent):
         self.sql(f"insert into raw.parents values ({parent})")
         self.note(self.gate.quarantine.replay(self.name))
 
-    @precondition(lambda self: self.last)
+    @precondition(lambda self: self.batches)
+    @rule(rng=st.randoms(use_true_random=False))
+    def fix_and_replay_a_subset(self, rng):
+        path = self.folder / "fix.csv"
+        self.gate.quarantine.export(self.name, path)
+        exported = csv.DictReader(path.read_text("utf-8-sig").splitlines())
+        fixed = [row | {"amount": 1, "parent": 0, "id": row["id"] or 0} for row in exported if rng.random() < 0.5]
+        if fixed:
+            write_csv(path, fixed)
+            self.note(self.gate.quarantine.replay(self.name, path))
+
+    @precondition(lambda self: self.batches)
     @rule(matching=st.sampled_from(["grain", "unique", "type"]))
     def discard(self, matching):
         self.gate.quarantine.discard(self.name, "no use", matching=matching)
 
-    @precondition(lambda self: self.last)
+    @precondition(lambda self: self.batches)
     @invariant()
     def each_row_is_in_one_place(self):
         stored, rejected, *failures = self.sql(
@@ -131,13 +181,13 @@ class Pipeline(RuleBasedStateMachine):
         assert len(failures) == 5 and not any(failures)
         landed = [serial for (serial,) in stored] + [*self.displaced]
         aside = [serial for serial, status in rejected if status != "replayed"]
-        assert Counter(landed + aside) == Counter(self.arrived)
+        assert Counter(landed + aside) == Counter(self.batch_of.keys())
         assert len({serial for serial, _ in rejected}) == len(rejected)
         assert {serial for serial, status in rejected if status == "replayed"} <= set(landed)
 
 
 @pytest.mark.parametrize("mode", MODES)
 def test_nothing_is_lost_or_doubled(shop, mode):
-    folder, gate, compiled = shop
-    runs = settings(max_examples=6, stateful_step_count=14)
-    run_state_machine_as_test(lambda: Pipeline(mode, folder, gate, compiled[mode]), settings=runs)
+    folder, gates, compiled = shop
+    runs = settings(max_examples=int(os.environ.get("DQ_TEST_EXAMPLES", 6)), stateful_step_count=16)
+    run_state_machine_as_test(lambda: Pipeline(mode, folder, gates, compiled[mode]), settings=runs)
