@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from python_gate import sql
@@ -20,7 +20,6 @@ BATCH_ID = "_batch_id"
 LOADED_AT = "_loaded_at"
 
 PLACE_BY_NUMBER = f"'row ' || {ROW}"
-NO_TEXTS = "0"  # see Fingerprint
 
 
 class Field(NamedTuple):
@@ -33,6 +32,7 @@ class Field(NamedTuple):
     misfit: str | None = None  # a boolean column, never null: the raw value doesn't fit, and the typed one is null
     expects: str = ""  # what fits, in words: "a decimal(9,2)", "a date written as %d/%m/%Y"
     lands: bool = True  # false under `extra_columns: ignore`
+    reading: str = ""  # its settings, if they can tell apart values that look the same: a zone, a decimal comma
     absent: str | None = None  # a boolean column, if only some rows came with this column: true for the others
 
 
@@ -47,28 +47,40 @@ class Fault(NamedTuple):
     blocks: bool = True
 
 
+class Spelling(NamedTuple):
+    """Digests of how one column writes its values. Two compare only if they have the same `reading`."""
+
+    reading: str = "text"
+    values: str = "0"  # of the texts that stand for a number, a time or a boolean; under a setting, of the typed values
+    nulls: str = "0"  # of the texts that stand for a null
+
+
 class Fingerprint(NamedTuple):
     """What recognises a batch: the same for the same values, in any order and from any kind of source.
 
-    It takes 9.50 for 9.5, and NA for a null. In a column that lands as text those differ, so `texts` has a digest of
-    how each such column spells these values. It is None for any other column, and NO_TEXTS where there are none.
+    `digest` takes 9.50 for 9.5. In a column that lands as text those differ, so such a column has a Spelling too.
     """
 
     method: str  # two fingerprints compare only if the same method made them
     digest: str
-    texts: Mapping[str, str | None] = {}  # by lower-case name, for every column
+    texts: Mapping[str, Spelling | None] = {}  # by lower-case name, for every column
 
     def __str__(self) -> str:
         return f"{self.method}-{self.digest}" if self.method else self.digest
 
     def matches(self, other: Fingerprint) -> bool:
-        if (self.method, self.digest) != (other.method, other.digest):
-            return False
+        is_same = (self.method, self.digest) == (other.method, other.digest)
+        return is_same and all(mine.values == theirs.values for mine, theirs in self._comparable(other))
+
+    def spells_nulls_like(self, other: Fingerprint) -> bool:
+        return all(mine.nulls == theirs.nulls for mine, theirs in self._comparable(other))
+
+    def _comparable(self, other: Fingerprint) -> Iterator[tuple[Spelling, Spelling]]:
         for column in {*self.texts, *other.texts}:
-            digests = {each.texts.get(column, NO_TEXTS) for each in (self, other)}
-            if len(digests - {None}) > 1:
-                return False
-        return True
+            mine = self.texts.get(column, Spelling())
+            theirs = other.texts.get(column, Spelling())
+            if mine and theirs and mine.reading == theirs.reading:
+                yield mine, theirs
 
 
 class Batch(NamedTuple):

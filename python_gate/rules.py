@@ -47,7 +47,7 @@ class Reads(NamedTuple):
     """What a test's SQL reads. Names are in lower case."""
 
     columns: tuple[str, ...] = ()  # the names that may be columns of the tested table, in order
-    parent_columns: tuple[str, ...] = ()  # the names in a reference's query of its parents
+    other_columns: tuple[str, ...] = ()  # the names in a query of parents, and in the test's thresholds
     row_names: frozenset[str] = frozenset()  # those that name a table too, and so may mean its whole row
     tables: frozenset[str] = frozenset()  # the relations of its placeholders
     has_window: bool = False
@@ -62,7 +62,7 @@ class Reads(NamedTuple):
 
     def touches(self, columns: Collection[str]) -> bool:
         """Whether it may read any of these columns, of the tested table or of another."""
-        return bool(self.among(columns)) or any(name in columns for name in self.parent_columns)
+        return bool(self.among(columns)) or any(name in columns for name in self.other_columns)
 
 
 ANYTHING = Reads(has_window=True, has_subquery=True, any_column=True)  # what SQL reads if it can't be parsed
@@ -74,6 +74,7 @@ class RowRule(NamedTuple):
     expects: str
     fails: Template
     reads: Reads = ANYTHING
+    where: Template | None = None
     per: tuple[str, ...] = ()
     select: str = "*"
     counts_when: Predicate | None = None
@@ -85,6 +86,7 @@ class UniqueRule(NamedTuple):
     expects: str
     key: tuple[str, ...]
     reads: Reads = ANYTHING
+    where: Template | None = None
     key_columns: frozenset[str] = frozenset()  # the parts of the key that are bare columns, in lower case
     among: Template | None = None
     fails: Template | None = None
@@ -101,6 +103,7 @@ class ReferenceRule(NamedTuple):
     parents: Template
     among: Template
     reads: Reads = ANYTHING
+    where: Template | None = None
     per: tuple[str, ...] = ()
     select: str = "*"
 
@@ -111,6 +114,7 @@ class MeasureRule(NamedTuple):
     expects: str
     query: Template
     reads: Reads = ANYTHING
+    where: Template | None = None
     rows: str | None = None
     found: str | None = None
     whole_table: bool = False

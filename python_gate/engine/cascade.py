@@ -64,7 +64,9 @@ def _newly_failing(arrival: Arrival, marked: Marked, test: PlannedTest, round_: 
     finder = Finder(db, marked.accepted)
     more: list[Relation | Raised] = []
     for search in searches_on(test, after_rejections(arrival, marked)):
-        found = None if isinstance(search, Repeated) else finder.find(search)
+        if isinstance(search, Repeated) and not test.rule.reads.tables:  # fewer rows have no more copies
+            continue
+        found = finder.find(search)
         if isinstance(found, Raised):
             return [found]
         new = found and db.keep(f"select {ROW} from {without(found, marked.marks.numbers([test]))}").if_any

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from python_gate.database import Db
 from python_gate.engine.examples import Labels, illustrated, shown
 from python_gate.engine.marks import Rows
-from python_gate.engine.outcome import EXAMPLES, SAMPLE, Outcome, Raised, can_plan, errored, judged
+from python_gate.engine.outcome import EXAMPLES, SAMPLE, Outcome, Raised, can_plan, errored, judged, verdict_query
 from python_gate.engine.plan import PlannedTest
 from python_gate.engine.row_tests import Marked, mark
 from python_gate.engine.searches import searches_of
@@ -44,11 +44,13 @@ class Measuring(NamedTuple):
                 return outcome
             sample = tuple(db.records(f"select * from ({query}) order by all limit {SAMPLE}"))
         except SqlError as error:
-            return errored(Raised(str(error), on_any_data=not can_plan(db, query)))
+            return errored(Raised(str(error), on_any_data=not can_plan(db, verdict_query(test.test, query))))
         return outcome._replace(sample=sample, examples=tuple(map(shown, sample[:EXAMPLES])))
 
     def _query(self, test: PlannedTest, rule: MeasureRule, rows: Rows) -> str:
-        return rule.query.bind({**self.tables, MODEL: rows.judged(test.applies)}, repr(self.clock.timestamp()))
+        return rule.query.bind(
+            {**self.tables, MODEL: rows.judged(test.applies(self.tables))}, repr(self.clock.timestamp())
+        )
 
 
 def measure_batch(
@@ -71,4 +73,6 @@ def measure_batch(
             outcomes[test] = measuring.outcome(test, whole_table, before)
         else:
             outcomes[test] = measuring.outcome(test, landing)
-    return outcomes | illustrated(Marked(load.db, landing, mark(load.db, landing, rates)), labels)
+    return outcomes | illustrated(
+        Marked(load.db, landing, mark(load.db, landing, rates), tables=measuring.tables), labels
+    )

@@ -55,17 +55,7 @@ def judged(db: Db, test: Test, failures: str, rows: str | None = None, found: st
 
     `rows` and `found` are aggregates of the failures, as in a MeasureRule.
     """
-    count = f"{test.fail_calc}\n"
-    values = [
-        count,
-        f"{count} {test.warn_if}\n",
-        f"{count} {test.error_if}\n",
-        "count(*)",
-        rows or "0",
-        found or "null",
-    ]
-    limit = "" if test.limit is None else f" limit {test.limit}"
-    [answer] = db.rows(f"select {', '.join(values)} from (select * from ({failures}){limit})")
+    [answer] = db.rows(verdict_query(test, failures, rows, found))
     counted, warns, errs, size, failing_rows, words = answer
     outcome = Outcome(
         status_of(test, bool(warns), bool(errs)),
@@ -74,3 +64,12 @@ def judged(db: Db, test: Test, failures: str, rows: str | None = None, found: st
         found=words if size and words else "",
     )
     return outcome, int(size)
+
+
+def verdict_query(test: Test, failures: str, rows: str | None = None, found: str | None = None) -> str:
+    """Each of the test's settings ends its line, in case it ends in a comment."""
+    count = f"{test.fail_calc}\n"
+    values = [count, f"{count} {test.warn_if}\n", f"{count} {test.error_if}\n", "count(*)"]
+    values += [rows or "0", found or "null"]
+    limit = "" if test.limit is None else f" limit {test.limit}"
+    return f"select {', '.join(values)} from (select * from ({failures}){limit})"

@@ -15,7 +15,7 @@ from python_gate.errors import ContractError
 from python_gate.job import RuleFunction
 from python_gate.result import Check, Verdict
 from python_gate.rules import MeasureRule, Reads, RowRule, Rule, Template
-from python_gate.sql import Predicate
+from python_gate.sql import Predicate, Relation
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +24,17 @@ class PlannedTest:
     rule: Rule
     flag: str  # the name of the column that marks its rows
     columns: tuple[str, ...] = ()  # of the tested table, that it reads, in lower case
-    applies: Predicate = sql.TRUE  # holds of the rows that it judges
+    misfits: tuple[str, ...] = ()  # flags of values that failed their type, and are not blamed again
     quarantines: bool = False  # if it fails, its rows are set aside and the batch goes on
     function: RuleFunction | None = None  # finds the bad rows, in place of the rule's SQL
+
+    def filter(self, tables: Mapping[Relation, Relation]) -> Predicate:
+        """The test's `where`, in which `tables` stand in for those that it names."""
+        return sql.all_of([self.rule.where.bind(tables)]) if self.rule.where else sql.TRUE
+
+    def applies(self, tables: Mapping[Relation, Relation]) -> Predicate:
+        """Holds of the rows that it judges."""
+        return sql.all_of([self.filter(tables), *(f"not {misfit}" for misfit in self.misfits)])
 
     @property
     def judges_batch(self) -> bool:
@@ -64,11 +72,6 @@ def flag(position: int) -> str:
     return f"_dq_f{position}"
 
 
-def filter_of(test: Test) -> Predicate:
-    """The test's `where`. It ends in a line break, in case it ends in a comment."""
-    return sql.all_of([test.where and f"{test.where}\n"])
-
-
 def quarantines(load: Loading, test: Test | None = None) -> bool:
     """Whether bad rows are set aside. A replay's always are, as they are in the quarantine already."""
     policy = (test and test.row_failures) or load.contract.settings.row_failures
@@ -99,12 +102,11 @@ def _plan(
         verdict = verdicts.get(test.unique_id)
         return missing_reference(load, test) or checks.by_dbt(test, verdict, load.contract.sensitive)
     columns = reads.among(load.columns)
-    conditions: list[str] = [filter_of(test)]
-    if not (isinstance(rule, MeasureRule) and rule.whole_table):
-        # A value that failed its type is not blamed again.
+    misfits: tuple[str, ...] = ()
+    if not (isinstance(rule, MeasureRule) and rule.whole_table):  # stored rows have no such flags
         fields = (load.fields[column] for column in columns if column in load.fields)
-        conditions += [f"not {field.misfit}" for field in fields if field.misfit]
-    return PlannedTest(test, rule, flag, columns, sql.all_of(conditions), quarantines(load, test))
+        misfits = tuple(field.misfit for field in fields if field.misfit)
+    return PlannedTest(test, rule, flag, columns, misfits, quarantines(load, test))
 
 
 def _type_tests(load: Loading) -> list[PlannedTest]:

@@ -16,10 +16,18 @@ def own_rows(load: Loading) -> Predicate | None:
     repeat = load.state.repeat
     if not repeat or load.mode != "append" or BATCH_ID not in load.stored_types:
         return None
-    own = [f"{BATCH_ID} is not distinct from {load.dialect.literal(repeat.batch_id)}"]
-    if repeat.is_done and repeat.replays:  # nothing will be written, so these are not deleted
-        own.append(f"coalesce({BATCH_ID} in (select batch_id from {repeat.replays}), false)")
-    return sql.any_of(own)
+    own = Predicate(f"({BATCH_ID} is not distinct from {load.dialect.literal(repeat.batch_id)})")
+    replayed = replayed_rows(load)
+    # If it is done, nothing will be written, so the replayed rows are not deleted.
+    return sql.any_of([own, replayed]) if repeat.is_done and replayed else own
+
+
+def replayed_rows(load: Loading) -> Predicate | None:
+    """Holds of the stored rows that replays of this repeat's rejects landed."""
+    repeat = load.state.repeat
+    if not repeat or not repeat.replays or BATCH_ID not in load.stored_types:
+        return None
+    return Predicate(f"coalesce({BATCH_ID} in (select batch_id from {repeat.replays}), false)")
 
 
 def held_rows(load: Loading, rows: Relation) -> Kept | None:
@@ -27,10 +35,15 @@ def held_rows(load: Loading, rows: Relation) -> Kept | None:
     repeat = load.state.repeat
     if not repeat or repeat.is_done or not repeat.rejects:
         return None
-    arrived = f"select {ROW}, {load.batch.raw_values(load.dialect)} as raw_values from {rows}"
-    identity = _identity(load)
+    identity = f"{_identity(load)} as identity"
+    raw = f"select {ROW}, {load.batch.raw_values(load.dialect)} as raw_values from {rows}"
+    arrived = f"select {ROW}, {identity} from ({raw})"
     rejected = f"select {identity} from {repeat.rejects} where raw_values is not null"
-    held = load.db.keep(f"select {ROW} from ({arrived}) where {identity} in ({rejected})")
+    # Of equal rows, some may have landed, so only as many are held as were rejected.
+    counted = f"select identity, count(*) as copies from ({rejected}) group by 1"
+    nth = f"row_number() over (partition by identity order by {ROW} desc) as nth"
+    matched = f"select {ROW}, copies, {nth} from ({arrived}) join ({counted}) using (identity)"
+    held = load.db.keep(f"select {ROW} from ({matched}) where nth <= copies")
     return held if held.size else None
 
 

@@ -11,7 +11,7 @@ from python_gate import sql
 from python_gate.database import Db, LocalDb
 from python_gate.engine import sql_marks
 from python_gate.engine.marks import Marks, Rows, Tally
-from python_gate.engine.outcome import Outcome, Raised, errored, judged, status_of
+from python_gate.engine.outcome import Outcome, Raised, can_plan, errored, judged, status_of, verdict_query
 from python_gate.engine.plan import PlannedTest
 from python_gate.engine.searches import Search
 from python_gate.errors import SqlError
@@ -28,6 +28,7 @@ class Marked:
     marks: Marks
     settled: Mapping[PlannedTest, Outcome] = field(default_factory=dict)  # outcomes that no mark decides
     failed_before: Collection[PlannedTest] = ()  # tests that stay failed, whatever their thresholds say now
+    tables: Mapping[Relation, Relation] = field(default_factory=dict)  # stand-ins, for counting the rows of a rate
 
     @cached_property
     def outcomes(self) -> dict[PlannedTest, Outcome]:
@@ -64,7 +65,7 @@ class Marked:
         found = ""
         if isinstance(rule, RowRule) and rule.counts_when and tally.failing_rows:
             totals = f"select {tally.failing_rows} as dq_failing, count(*) as dq_rows"
-            totals += f" from {self.rows.judged(test.applies)}"
+            totals += f" from {self.rows.judged(test.applies(self.tables))}"
             [(counts, total)] = self.db.rows(f"select {rule.counts_when}, dq_rows from ({totals})")
             found = f"found {tally.failing_rows:,} of {total:,} rows bad"
         if test.test.has_default_thresholds:
@@ -79,7 +80,7 @@ class Marked:
             try:
                 outcome, _ = judged(self.db, test.test, query)
             except SqlError as error:
-                return errored(Raised(str(error), on_any_data=True))
+                return errored(Raised(str(error), on_any_data=not can_plan(self.db, verdict_query(test.test, query))))
         return outcome._replace(failing_rows=tally.failing_rows, first_rows=tally.first_rows, found=found)
 
 

@@ -13,7 +13,7 @@ from python_gate.batch import ROW
 from python_gate.database import Db
 from python_gate.engine.marks import Rows
 from python_gate.engine.outcome import Raised, can_plan
-from python_gate.engine.plan import PlannedTest, filter_of
+from python_gate.engine.plan import PlannedTest
 from python_gate.errors import SqlError
 from python_gate.rules import ReferenceRule, RowRule, Template, UniqueRule
 from python_gate.sql import Predicate, Relation
@@ -126,19 +126,20 @@ Search = Failing | Repeated | Taken | Orphaned | Listed
 def searches_of(test: PlannedTest, tables: Mapping[Relation, Relation], stored: Relation | None = None) -> list[Search]:
     """`tables` stand in for those that the test names. `stored` are the rows whose keys are taken."""
     rule = test.rule
+    applies = test.applies(tables)
 
     def bound(template: Template | None) -> Predicate:
         return sql.all_of([template.bind(tables)]) if template else sql.TRUE
 
     searches: list[Search] = []
     if isinstance(rule, ReferenceRule):
-        searches.append(Orphaned(test.applies, rule.child, bound(rule.among), sql.subquery(rule.parents.bind(tables))))
+        searches.append(Orphaned(applies, rule.child, bound(rule.among), sql.subquery(rule.parents.bind(tables))))
     if isinstance(rule, UniqueRule):
-        searches.append(Repeated(test.applies, rule.key, bound(rule.among)))
+        searches.append(Repeated(applies, rule.key, bound(rule.among)))
         if stored:
-            searches.append(Taken(test.applies, rule.key, bound(rule.among), stored, filter_of(test.test)))
+            searches.append(Taken(applies, rule.key, bound(rule.among), stored, test.filter(tables)))
     if isinstance(rule, RowRule | UniqueRule) and rule.fails:
-        searches.append(Failing(test.applies, bound(rule.fails), rule.reads.has_window, rule.reads.has_subquery))
+        searches.append(Failing(applies, bound(rule.fails), rule.reads.has_window, rule.reads.has_subquery))
     return searches
 
 

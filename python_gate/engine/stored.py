@@ -14,7 +14,7 @@ from python_gate.engine.explain import check_of
 from python_gate.engine.marks import Rows
 from python_gate.engine.measure import Measuring
 from python_gate.engine.outcome import can_plan
-from python_gate.engine.plan import PlannedTest, filter_of, flag
+from python_gate.engine.plan import PlannedTest, flag
 from python_gate.engine.row_tests import Marked, mark
 from python_gate.engine.searches import searches_of
 from python_gate.errors import SqlError
@@ -34,7 +34,7 @@ def run_tests(
     except SqlError:
         return {}
     planned = [
-        PlannedTest(test, test.rule, flag(position), test.rule.reads.among(named), filter_of(test))
+        PlannedTest(test, test.rule, flag(position), test.rule.reads.among(named))
         for position, test in enumerate(tests)
         if test.rule
     ]

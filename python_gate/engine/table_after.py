@@ -35,11 +35,12 @@ class TableAfter(NamedTuple):
         if load.mode == "merge" or self.arrival.has_unreadable_keys:
             return replaced
         held = self.arrival.held.relation if self.arrival.held else None
-        set_aside = [numbers for numbers in (self.rejected, held) if numbers]
-        if not set_aside or not load.key:
-            return sql.TRUE
-        keeps_last_version = sql.any_of(load.has_key_of(only(self.arrival.everything, each)) for each in set_aside)
-        return sql.any_of([replaced, f"not {keeps_last_version}"])
+        set_aside = [numbers for numbers in (self.rejected, held) if numbers and load.key]
+        # A row that is set aside keeps its last version, or what a replay made of it.
+        stays = [load.has_key_of(only(self.arrival.everything, numbers)) for numbers in set_aside]
+        if replayed := repeats.replayed_rows(load):
+            stays.append(replayed)
+        return sql.any_of([replaced, f"not {sql.any_of(stays)}"]) if stays else sql.TRUE
 
     def staying(self) -> Relation | None:
         return stored_rows(self.load, self.leaving())

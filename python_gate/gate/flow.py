@@ -157,7 +157,7 @@ def _commit(history: History, changes: list[Change], project: Project) -> tuple[
         except commit.Refused as refused:
             failed = decide.blocked(refused.change, refused.fault)
             changes = _all_or_none([failed if change is refused.change else change for change in changes])
-    try:
+    try:  # nothing lands, so this only records
         return changes, commit.commit(history, changes, project.folder)
     except (SqlError, WarehouseError) as error:  # the verdict matters more than its record
         log.warning("could not record the run of %s: %s", changes[0].contract.name, error)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from duckdb import DuckDBPyConnection
 
 from python_gate import sql
-from python_gate.batch import MALFORMED, NO_TEXTS, Batch, Field, Fingerprint
+from python_gate.batch import MALFORMED, Batch, Field, Fingerprint, Spelling
 from python_gate.inputs import kinds
 from python_gate.inputs.fit import NULLS, significant_digits
 from python_gate.inputs.spellings import matches
@@ -35,18 +35,28 @@ _WORDS = (*_TRUE, *_FALSE, *_NULL_WORDS)
 
 
 class _Column(NamedTuple):
-    name: str  # in lower case
-    lands_as_text: bool
+    field: Field
     hash: str | None = None  # SQL for the hash of a value, where its type or a look at Arrow's memory gives a short cut
     text: str | None = None  # else SQL for the value as text
     is_filled: bool = False  # known to have a value; else the query has to see
+
+    @property
+    def name(self) -> str:
+        return self.field.name.lower()
+
+    @property
+    def spelt(self) -> str | None:
+        """SQL for what must be equal too, beside the hash."""
+        if self.field.reading:
+            return f"cast({sql.name(self.field.name)} as varchar)"
+        return self.text if self.field.type == kinds.TEXT.sql else None
 
 
 class _Sums(NamedTuple):
     canary: int
     of_rows: int | None
     empty: set[str]  # the columns that have no value
-    of_texts: dict[str, int | None]  # by column: over the texts that count as another value
+    spellings: dict[str, Spelling]
 
 
 def fingerprint(con: DuckDBPyConnection, batch: Batch) -> Fingerprint:
@@ -56,7 +66,11 @@ def fingerprint(con: DuckDBPyConnection, batch: Batch) -> Fingerprint:
     if sums.empty:  # a column of nulls counts as no column
         sums = _sums(con, batch, columns, in_rows=filled)
     digest = hashlib.sha256(json.dumps([sums.of_rows, [column.name for column in filled]]).encode()).hexdigest()
-    texts = {column.name: _text_digest(column, sums.of_texts.get(column.name)) for column in columns}
+    texts: dict[str, Spelling | None] = {}
+    for column in columns:
+        # Text that stands for nothing else is spelt as a missing column is. A number has no spelling to compare.
+        is_plain = column.field.type == kinds.TEXT.sql and column.field.raw_type in (kinds.TEXT.sql, kinds.NULL.sql)
+        texts[column.name] = sums.spellings.get(column.name, Spelling() if is_plain else None)
     return Fingerprint(f"2.{sums.canary:x}", digest[:32], texts)
 
 
@@ -86,37 +100,43 @@ def row_identity(raw_values: str, columns: Sequence[str]) -> str:
 
 def _sums(con: DuckDBPyConnection, batch: Batch, columns: Sequence[_Column], in_rows: Sequence[_Column]) -> _Sums:
     """Sums, as xor would cancel a pair of equal rows. A row's hash is of the columns `in_rows`."""
-    hashes = {column.name: f"h{at}" for at, column in enumerate(columns)}
-    texts = {column.name: f"t{at}" for at, column in enumerate(columns) if column.text and column.lands_as_text}
-    parts = [hashes[column.name] for column in in_rows]
+    at = {column.name: position for position, column in enumerate(columns)}
+    parts = [f"h{at[column.name]}" for column in in_rows]
     if batch.malformed:
         parts.append(MALFORMED)
     rows = f"select *, hash(hash({', '.join(parts) or 0})) as of_row from {_hashed(batch, columns)}"
-    unsure = [column.name for column in columns if not column.is_filled]
-    measures = [_CANARY, "sum(of_row)", *(f"bool_or({hashes[name]} != {_NULL_HASH})" for name in unsure)]
-    measures += [
-        f"sum(hash(xor(of_row, {text}))) filter (where {text} != {hashes[name]})" for name, text in texts.items()
-    ]
-    [(canary, of_rows, *rest)] = con.execute(f"select {', '.join(measures)} from ({rows})").fetchall()
-    empty = {name for name, is_filled in zip(unsure, rest, strict=False) if not is_filled}
-    return _Sums(canary, of_rows, empty, dict(zip(texts, rest[len(unsure) :], strict=True)))
+    unsure = [column for column in columns if not column.is_filled]
+    spelt = [column for column in columns if column.spelt]
+    measures = [_CANARY, "sum(of_row)", *(f"bool_or(h{at[column.name]} != {_NULL_HASH})" for column in unsure)]
+    for column in spelt:
+        value = f"h{at[column.name]}"
+        text = f"t{at[column.name]}"
+        total = f"sum(hash(xor(of_row, {text})))"
+        measures.append(f"{total} filter (where {text} != {value} and {value} != {_NULL_HASH})")
+        measures.append(f"{total} filter (where {text} != {value} and {value} = {_NULL_HASH})")
+    found = iter(con.execute(f"select {', '.join(measures)} from ({rows})").fetchall()[0])
+    return _Sums(
+        canary=next(found),
+        of_rows=next(found),
+        empty={column.name for column in unsure if not next(found)},
+        spellings={column.name: Spelling(_reading(column), _hex(next(found)), _hex(next(found))) for column in spelt},
+    )
 
 
 def _hashed(batch: Batch, columns: Sequence[_Column]) -> str:
-    """A relation with each value's hash as h0, h1 and so on, and that of a text's own spelling as t0, t1."""
+    """A relation with each value's hash as h0, h1 and so on, and that of its `spelt` as t0, t1."""
     items = [MALFORMED if batch.malformed else "0"]
     in_one_list: list[str] = []  # `_text_hash` is slow to plan, and this way it is written once
     for at, column in enumerate(columns):
         if column.text is None:
             items.append(f"{column.hash} as h{at}")
-            continue
-        if batch.rows < _PLANNING_COUNTS_BELOW:
+        elif batch.rows < _PLANNING_COUNTS_BELOW:
             in_one_list.append(column.text)
             items.append(f"_dq_hashes[{len(in_one_list)}] as h{at}")
         else:
             items.append(f"{_text_hash(column.text)} as h{at}")
-        if column.lands_as_text:
-            items.append(f"hash({column.text}) as t{at}")
+        if column.spelt:
+            items.append(f"hash({column.spelt}) as t{at}")
     rows = str(batch.relation)
     if in_one_list:
         listed = f"[{', '.join(in_one_list)}]"
@@ -124,25 +144,26 @@ def _hashed(batch: Batch, columns: Sequence[_Column]) -> str:
     return f"(select {', '.join(items)} from {rows})"
 
 
-def _text_digest(column: _Column, total: int | None) -> str | None:
-    if not column.lands_as_text:
-        return None
-    return NO_TEXTS if total is None else f"{total % 2**64:x}"
+def _reading(column: _Column) -> str:
+    """As a digest, since `null_values` may come from the environment."""
+    reading = column.field.reading
+    return hashlib.sha256(reading.encode()).hexdigest()[:8] if reading else Spelling().reading
+
+
+def _hex(total: int | None) -> str:
+    return f"{(total or 0) % 2**64:x}"
 
 
 def _column(field: Field, table: Any) -> _Column:
     raw = sql.name(field.raw)
-    name = field.name.lower()
     kind = kinds.named(field.raw_type)
     array = None if table is None else table[field.raw]
     has_values = array is not None and array.null_count < len(array)
     if typed := _typed_hash(raw, kind):
-        # A number that lands as text has no spelling to compare, but a column of nulls does.
-        return _Column(name, lands_as_text=kind == kinds.NULL, hash=typed, is_filled=has_values)
-    lands_as_text = kinds.named(field.type).kind in ("text", "json")
+        return _Column(field, hash=typed, is_filled=has_values)
     if kind == kinds.TEXT and array is not None and _is_plain_text(array):
-        return _Column(name, lands_as_text, hash=f"hash({raw})", is_filled=has_values)
-    return _Column(name, lands_as_text, text=_as_text(raw, kind))
+        return _Column(field, hash=f"hash({raw})", is_filled=has_values)
+    return _Column(field, text=_as_text(raw, kind))
 
 
 def _typed_hash(raw: str, kind: kinds.Type) -> str | None:

@@ -210,7 +210,18 @@ class Typer:
             misfit = f"_dq_misfit_{index}" if self._seen(column, MISFIT) else None
             misfits |= {misfit: index} if misfit else {}
             lands = not (column.match.extra and self.contract.settings.extra_columns == "ignore")
-            fields.append(Field(name, reading.target.sql, raw, reading.source.sql, misfit, _expects(reading), lands))
+            fields.append(
+                Field(
+                    name,
+                    reading.target.sql,
+                    raw,
+                    reading.source.sql,
+                    misfit,
+                    _expects(reading),
+                    lands,
+                    _settings(reading),
+                )
+            )
             if not doubted and (spelling := self._spelling(column)):
                 spellings[name] = spelling
         relation, arrow = self.rows.publish(sources, misfits)
@@ -260,6 +271,13 @@ def _text(column: _Column) -> str:
         if column.reading.cells
         else f"trim({raw})"
     )
+
+
+def _settings(reading: Reading) -> str:
+    """How a column is read, if that can make two values of 10:00 and 10:00Z, of 1.500 and 1.5, or of "1" and 1."""
+    if not reading.zone and reading.spelling != COMMA_MARK and reading.target != JSON:
+        return ""
+    return repr((reading.target.sql, reading.zone, reading.spelling, reading.format, reading.nulls))
 
 
 def _expects(reading: Reading) -> str:

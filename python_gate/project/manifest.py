@@ -217,7 +217,8 @@ class Reader:
 
     def with_rule(self, contract: Contract, test: Test, macro: str, arguments: dict[str, Any]) -> Test:
         relations = (contract.relation, *test.references)
-        context = sql_reader.Context(self.adapter, contract.identifier, relations, test.where)
+        thresholds = tuple(f"{test.fail_calc}\n {condition}" for condition in (test.warn_if, test.error_if))
+        context = sql_reader.Context(self.adapter, contract.identifier, relations, test.where, thresholds)
         rule = sql_reader.rule(macro, arguments, context)
         return replace(test, rule=rule, kind=sql_reader.kind_of(rule))
 

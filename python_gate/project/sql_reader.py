@@ -38,6 +38,7 @@ class Context(NamedTuple):
     identifier: str = "batch"  # the tested table's own name, by which SQL may call its rows
     relations: tuple[str, ...] = ()  # the tables that it may name, as dbt names them
     where: str | None = None  # the test's filter
+    thresholds: tuple[str, ...] = ()  # its conditions on the failures, which may name their columns
 
     @property
     def quote_mark(self) -> str:
@@ -52,8 +53,12 @@ class Context(NamedTuple):
 def rule(macro: str, arguments: dict[str, Any], context: Context) -> Rule:
     """Render the macro `rule_<macro>`, and parse what it returns."""
     fields = macros.rule_fields(macro, arguments, context.adapter)
+    if context.where:
+        fields["where"] = f"{context.where}\n"  # in case it ends in a comment
     templates = {
-        name: template(fields[name], context) for name in ("fails", "among", "parents", "query") if fields.get(name)
+        name: template(fields[name], context)
+        for name in ("fails", "among", "parents", "query", "where")
+        if fields.get(name)
     }
     given: dict[str, Any] = {**fields, **templates, "reads": _reads_of(fields, templates.values(), context)}
     for name in ("key", "per"):
@@ -153,15 +158,16 @@ def _reads_of(fields: dict[str, Any], templates: Iterable[Template], context: Co
     expressions = [*fields.get("key", ()), fields.get("child"), fields.get("fails"), fields.get("among"), context.where]
     statements = [fields.get("query"), *(_SELECT + expression for expression in expressions if expression)]
     parts = [_reads(statement, context) for statement in statements if statement]
-    parents = _reads(fields["parents"], context) if "parents" in fields else Reads()
+    other_statements = [fields.get("parents"), *(_SELECT + threshold for threshold in context.thresholds)]
+    others = [_reads(statement, context) for statement in other_statements if statement]
     return Reads(
         columns=tuple(dict.fromkeys(name for part in parts for name in part.columns)),
-        parent_columns=parents.columns,
+        other_columns=tuple(name for part in others for name in part.columns),
         row_names=frozenset(name for part in parts for name in part.row_names),
         tables=frozenset(name for each in templates for name in each.placeholders) - {MODEL, CLOCK},
         has_window=any(part.has_window for part in parts),
         has_subquery=any(part.has_subquery for part in parts),
-        any_column=any(part.any_column for part in (*parts, parents)),
+        any_column=any(part.any_column for part in (*parts, *others)),
     )
 
 

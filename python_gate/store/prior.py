@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from python_gate import sql
-from python_gate.batch import BATCH_ID, Batch, Fingerprint
+from python_gate.batch import BATCH_ID, LOADED_AT, Batch, Fingerprint, Spelling
 from python_gate.job import Call, Job, PriorLoad, TableState
 from python_gate.sql import Predicate, Relation
 from python_gate.store import loads
@@ -18,7 +18,7 @@ from python_gate.store.history import History, time
 _BY_VALUE = 3  # comparing rows is slow, and a repeat is of a recent batch
 
 
-class _Load(NamedTuple):
+class _LandedRun(NamedTuple):
     """A run in which a batch landed."""
 
     batch_id: str
@@ -90,13 +90,13 @@ class _Search:
         now = dt.datetime.now(dt.timezone.utc)
         return PriorLoad(batch_id, self.state.batch_number, now, self._has_all_rows_of(batch_id), is_done=False)
 
-    def _candidates(self) -> list[_Load]:
+    def _candidates(self) -> list[_LandedRun]:
         """The loads that this batch may repeat, newest first."""
         if self.job.batch_id or self._appends:
             return self._loads(looks_alike(self.history, self.job, self.batch))
         return self._loads(sql.TRUE, limit=1)  # A, B, A must end as A
 
-    def _loads(self, condition: str, limit: int | None = None) -> list[_Load]:
+    def _loads(self, condition: str, limit: int | None = None) -> list[_LandedRun]:
         db = self.history.db
         query = f"""
             select batch_id, number, {db.dialect.microseconds("run_at")}, arrived, loaded, quarantined,
@@ -108,29 +108,33 @@ class _Search:
         for row in db.rows(f"{query} limit {limit}" if limit else query):
             batch_id, number, clock, arrived, loaded, quarantined, fingerprint, texts = row
             method, _, digest = (fingerprint or "").rpartition("-")
-            fingerprint = Fingerprint(method, digest, json.loads(texts or "{}"))
-            found.append(_Load(batch_id, number, time(clock), arrived, loaded, quarantined, fingerprint))
+            spellings = {name: each and Spelling(*each) for name, each in json.loads(texts or "{}").items()}
+            fingerprint = Fingerprint(method, digest, spellings)
+            found.append(_LandedRun(batch_id, number, time(clock), arrived, loaded, quarantined, fingerprint))
         return found
 
-    def _is_same(self, load: _Load, may_compare_rows: bool) -> bool:
+    def _is_same(self, load: _LandedRun, may_compare_rows: bool) -> bool:
         if load.arrived != self.batch.rows:
             return False
         if not self.batch.rows:
             return True
         theirs = load.fingerprint
         if theirs.method == self.fingerprint.method:
-            return theirs.matches(self.fingerprint) and not self._erases_more(theirs)
+            return theirs.matches(self.fingerprint) and not self._changes_nulls(theirs)
         # Its fingerprint is of format 1, or was made by a DuckDB with another hash.
         if theirs.matches(self._format_1_fingerprint):
             return True
         return may_compare_rows and self._is_same_by_value(load)
 
-    def _erases_more(self, theirs: Fingerprint) -> bool:
-        """Under a merge, a column of nulls erases the stored values that a batch without that column kept."""
-        is_unnamed_merge = self.job.contract.settings.load == "merge" and not self.job.batch_id
-        return is_unnamed_merge and not self.fingerprint.texts.keys() <= theirs.texts.keys()
+    def _changes_nulls(self, theirs: Fingerprint) -> bool:
+        """Where landing again doubles nothing, it counts how a null is written, and whether its column came at all."""
+        if self._appends or self.job.batch_id:
+            return False
+        erases_more = not self.fingerprint.texts.keys() <= theirs.texts.keys()
+        is_merge = self.job.contract.settings.load == "merge"
+        return (is_merge and erases_more) or not theirs.spells_nulls_like(self.fingerprint)
 
-    def _is_same_by_value(self, load: _Load) -> bool:
+    def _is_same_by_value(self, load: _LandedRun) -> bool:
         """Whether the batch has every row that the load left in the table and in the quarantine."""
         stored = self._stored_count(load.batch_id)
         if not stored or (stored != load.loaded and not self._appends) or not self._has_all_rows_of(load.batch_id):
@@ -154,14 +158,15 @@ class _Search:
         theirs = f"select {db.dialect.names(field.name for field in fields)} from {self._stored_rows(batch_id)} stored"
         return not db.rows(f"select 1 from ({theirs} except all select {mine} from {self.batch.relation}) rest limit 1")
 
-    def _is_done(self, load: _Load) -> bool:
-        if self._stored_count(load.batch_id) >= load.loaded:
+    def _is_done(self, load: _LandedRun) -> bool:
+        # Only under `append` does a batch_id name one batch.
+        if self._stored_count(load.batch_id, None if self._appends else load.clock) >= load.loaded:
             return True
         is_snapshot = f"{loads.mode(self.job.contract)} in ('replace', 'partial replace')"
         later = self._loads(f"number > {load.number} and {is_snapshot}", limit=1)
         return any(not snapshot.loaded or self._stored_count(snapshot.batch_id) for snapshot in later)
 
-    def _with_rejects(self, found: PriorLoad, load: _Load) -> PriorLoad:
+    def _with_rejects(self, found: PriorLoad, load: _LandedRun) -> PriorLoad:
         """A superseded row is judged again. So is a replayed one, once all that its replay landed is deleted."""
         rejects = f"{self._rejects_of(load)} rejects"
         is_accounted_for = ["status in ('open', 'discarded')"]
@@ -171,7 +176,7 @@ class _Search:
         replays = sql.subquery(f"select closed_by as batch_id from {rejects} where status = 'replayed'")
         return found._replace(rejects=sql.where(rejects, sql.any_of(is_accounted_for)), replays=replays)
 
-    def _rejects_of(self, load: _Load) -> Relation:
+    def _rejects_of(self, load: _LandedRun) -> Relation:
         """Only under `append` does a batch_id name one batch."""
         of_id = f"batch_id = {self.history.db.dialect.literal(load.batch_id)}"
         of_batch = of_id if self._appends else f"batch_number = {load.number}"
@@ -180,7 +185,9 @@ class _Search:
     def _stored_rows(self, batch_id: str) -> Relation:
         return sql.where(self.job.contract.relation, f"{BATCH_ID} = {self.history.db.dialect.literal(batch_id)}")
 
-    def _stored_count(self, batch_id: str) -> int:
-        if BATCH_ID not in self.state.shape.columns:
+    def _stored_count(self, batch_id: str, loaded_at: dt.datetime | None = None) -> int:
+        if not {BATCH_ID, LOADED_AT} <= self.state.shape.columns.keys():
             return 0
-        return int(self.history.db.rows(f"select count(*) from {self._stored_rows(batch_id)} stored")[0][0])
+        db = self.history.db
+        at_that_time = f"{LOADED_AT} = {db.dialect.literal(loaded_at)}" if loaded_at else sql.TRUE
+        return int(db.rows(f"select count(*) from {self._stored_rows(batch_id)} stored where {at_that_time}")[0][0])

@@ -70,8 +70,6 @@ def test_the_same_rows_from_any_source_under_any_contract(tmp_path_factory, rows
         ([{"a": "7"}], [{"a": "007"}]),
         ([{"a": "7"}], [{"a": "7.0"}]),
         ([{"a": "true"}], [{"a": "TRUE"}]),
-        ([{"a": "", "n": 1}], [{"a": None, "n": 1}]),
-        ([{"a": "NA", "n": 1}], [{"n": 1}]),
         ([{"a": "1.0"}, {"a": "1.00"}, {"a": "x"}], [{"a": "1.0"}, {"a": "1.0"}, {"a": "x"}]),
         ([{"a": "1.0", "n": 1}, {"a": "1.00", "n": 2}], [{"a": "1.00", "n": 1}, {"a": "1.0", "n": 2}]),
         ([{"a": 0.1 + 0.2}], [{"a": 0.3}]),
@@ -83,6 +81,14 @@ def test_the_same_rows_from_any_source_under_any_contract(tmp_path_factory, rows
 def test_other_rows_are_another_batch(one, other):
     assert identity(one).matches(identity(one[::-1]))
     assert not identity(one).matches(identity(other))
+
+
+@pytest.mark.parametrize("text", ["", "NA"])
+def test_how_a_null_is_written_is_kept_apart(text):
+    written = identity([{"a": text, "n": 1}])
+    for other in (identity([{"a": None, "n": 1}]), identity([{"n": 1}])):
+        assert written.matches(other)
+        assert not written.spells_nulls_like(other)
 
 
 def test_a_large_batch_is_hashed_as_a_small_one_is(monkeypatch):

@@ -14,7 +14,7 @@ from python_gate.destinations.duckdb import db as duckdb_db
 from python_gate.destinations.duckdb.warehouse import no_warehouse
 from python_gate.engine import arrow_marks, arrow_searches, kernels, sql_marks
 from python_gate.engine.marks import Rows
-from python_gate.engine.plan import PlannedTest, filter_of, flag
+from python_gate.engine.plan import PlannedTest, flag
 from python_gate.engine.row_tests import Marked
 from python_gate.engine.searches import searches_of
 from python_gate.project import macros, sql_reader
@@ -112,8 +112,8 @@ def outcomes(marker, table, rules, where=None):
     with no_warehouse(0).connect() as db:
         db.con.register("rows", table)
         db.rows("create temp table parents as select nullif(n, 1) n, ['a', 'é'][n] word from range(200) t(n)")
-        test = Test("", "", "", where=where)
-        planned = [PlannedTest(test, rule, flag(at), applies=filter_of(test)) for at, rule in enumerate(rules)]
+        rules = [rule._replace(where=where and Template((where,))) for rule in rules]
+        planned = [PlannedTest(Test("", "", ""), rule, flag(at)) for at, rule in enumerate(rules)]
         rows = Rows("rows", len(table), "rows", arrow=table)
         marks = marker.mark(db, rows, {each: searches_of(each, {}) for each in planned})
         return [

@@ -188,3 +188,13 @@ def test_a_repeat_is_known_whatever_the_contract_says_now(tmp_path):
     assert gate.quarantine.replay("s.t").loaded == 1
     assert "replay" not in str(gate.load("s.t", tmp_path / "a.csv"))
     assert query(tmp_path, "select id, amount from raw.t order by 1") == [(1, 5), (2, None)]
+
+
+def test_a_snapshot_that_lands_again_keeps_its_replayed_rows(gate, made):
+    rows = [row(1, 0, "mon"), row(2, 1, "mon")]
+    gate.load("s.snapshot", rows)
+    add_parents(made, 1)
+    gate.quarantine.replay("s.snapshot")
+    query(made, "delete from raw.snapshot where id = 1")
+    gate.load("s.snapshot", rows)
+    assert days(made, "snapshot") == [(1, "mon"), (2, "mon")]

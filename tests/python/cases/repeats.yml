@@ -156,3 +156,59 @@ a_subquery_of_its_own_table_sees_it_as_it_will_be:
   steps:
     - {csv: "id,boss\n1,1\n2,1\n", expect: {status: passed}}
     - {csv: "id,boss\n3,4\n4,2\n5,9\n", failing_rows: {expression: 1}}
+
+a_filter_that_reads_its_own_table_sees_it_as_it_will_be:
+  columns:
+    day: integer
+    n:
+      data_type: integer
+      data_tests:
+        - not_null: {config: {where: &newest_day "day = (select max(day) from raw.a_filter_that_reads_its_own_table_sees_it_as_it_will_be)"}}
+        - dq.null_rate: {arguments: {max_rate: 0}, config: {where: *newest_day}}
+        - dq.accepted_range: {arguments: {min_value: 0, max_rate: 0.1}, config: {where: *newest_day}}
+  steps:
+    - {csv: "day,n\n0,\n1,1\n", expect: {status: passed}}
+    - {csv: "day,n\n1,5\n2,\n2,-1\n", statuses: {not_null: fail, null_rate: fail, accepted_range: fail}, says: [1 of 2 rows bad]}
+
+a_fail_calc_hides_sensitive_values:
+  columns: {id: integer, card: {data_type: varchar, config: {meta: {dq: {sensitive: true}}}}}
+  data_tests: [{dq.expression: {arguments: {expression: id > 1}, config: {fail_calc: "max(card::integer)"}}}]
+  steps:
+    - {csv: "id,card\n1,ZQ-1\n", statuses: {expression: error}, hides: [ZQ-]}
+
+a_good_row_with_a_rejected_twin_lands_again:
+  dq: *keep
+  columns: {id: integer}
+  data_tests: [{dq.expression: {arguments: {expression: "row_number() over (partition by id) = 1"}}}]
+  steps:
+    - {csv: &twins "id\n1\n1\n2\n", expect: {loaded: 2}}
+    - {before: "delete from {t} where id = 2", csv: *twins, expect: {loaded: 2}, opens: 0, query: *count, gives: [[2]]}
+
+a_file_and_what_a_reader_made_of_it:
+  columns: {id: integer, note: varchar}
+  steps:
+    - csv: "id,note\n1,\n2,NA\n"
+    - {python: "[{'id': '1', 'note': ''}, {'id': '2', 'note': 'NA'}]", expect: {status: already_loaded}}
+    - {python: "pd.DataFrame({'id': [1, 2], 'note': [np.nan, np.nan]})", expect: {status: already_loaded}}
+
+a_spelling_that_the_contract_tells_apart_is_new:
+  dq: {load: merge, key: [id]}
+  columns:
+    id: integer
+    seen: {data_type: timestamp, config: {meta: {dq: {timezone: Europe/Oslo}}}}
+    amount: {data_type: double, config: {meta: {dq: {decimal_mark: ","}}}}
+    extra: json
+  steps:
+    - python: "[{'id': 1, 'seen': '2026-01-01 10:00:00', 'amount': '1.500', 'extra': '1'}]"
+    - {python: "[{'id': 1, 'seen': '2026-01-01 10:00:00Z', 'amount': '1.500', 'extra': '1'}]", expect: {loaded: 1}}
+    - {python: "[{'id': 1, 'seen': '2026-01-01 10:00:00Z', 'amount': 1.5, 'extra': '1'}]", expect: {loaded: 1}}
+    - {python: "[{'id': 1, 'seen': '2026-01-01 10:00:00Z', 'amount': 1.5, 'extra': 1}]", expect: {loaded: 1}}
+    - {python: "[{'id': 1, 'seen': '2026-01-01T10:00:00Z', 'amount': 1.5, 'extra': 1}]", expect: {status: already_loaded}}
+
+a_retry_under_a_batch_id_that_was_used_twice:
+  dq: {load: merge, key: [id]}
+  columns: *states
+  steps:
+    - {csv: *monday, batch_id: daily}
+    - {csv: "id,state\n3,open\n4,open\n", batch_id: daily}
+    - {before: "delete from {t} where id = 1", csv: *monday, batch_id: daily, query: *count, gives: [[4]]}
