@@ -35,8 +35,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-quick: lint
-	$(BIN)/pytest -q -n 2 --dist loadfile $(QUICK:%=tests/python/test_%.py)
+quick: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/pytest -q -n 2 --dist worksteal -m 'not runs_dbt' $(QUICK:%=tests/python/test_%.py)
 
 test: lint
 	$(BIN)/python examples/shop/demo.py --load-only

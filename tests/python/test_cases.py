@@ -82,7 +82,11 @@ def take(gate, name, step, folder):
     return str(result)
 
 
-@pytest.mark.parametrize("name", CASES)
+def marked(name):
+    return pytest.param(name, marks=[pytest.mark.runs_dbt] if "macro" in CASES[name] else [])
+
+
+@pytest.mark.parametrize("name", [*map(marked, CASES)])
 def test_case(project, name, tmp_path):
     gate, relation = Gate(project), f'raw."{name}"'
     for step in CASES[name]["steps"]:
