@@ -87,7 +87,7 @@ def _counts(arrival: Arrival, marked: Marked, chosen: Versions) -> decide.Counts
 def _brings_nothing_new(load: Loading, counts: decide.Counts) -> bool:
     if counts.landing or not load.batch.rows:
         return False
-    return load.job.is_replay or counts.superseded == load.batch.rows
+    return load.job.is_replay or counts.superseded + counts.held == load.batch.rows
 
 
 def _with_quarantine(change: Change, arrival: Arrival, marked: Marked, chosen: Versions) -> Change:

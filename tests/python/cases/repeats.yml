@@ -212,3 +212,12 @@ a_retry_under_a_batch_id_that_was_used_twice:
     - {csv: *monday, batch_id: daily}
     - {csv: "id,state\n3,open\n4,open\n", batch_id: daily}
     - {before: "delete from {t} where id = 1", csv: *monday, batch_id: daily, query: *count, gives: [[4]]}
+
+a_retry_with_nothing_left_to_land_is_not_stale:
+  dq: {<<: *keep, load: merge, key: [id]}
+  columns: {id: integer, seen: {data_type: timestamptz, data_tests: [not_null]}}
+  data_tests: [{dq.freshness: {arguments: {column: seen, max_lag_hours: 26}}}]
+  steps:
+    - {csv: &first "id,seen\n1,2026-03-02T06:00:00Z\n2,\n", batch_id: one, as_of: *march}
+    - {csv: "id,seen\n1,2026-03-02T07:00:00Z\n", batch_id: two, as_of: *march}
+    - {csv: *first, batch_id: one, as_of: *march, expect: {status: already_loaded}}
