@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from python_gate.errors import ContractError
 from python_gate.result import CheckKind
@@ -31,8 +31,7 @@ class Column:
     sensitive: bool = False
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     """A table's `meta.dq`, laid over its source's."""
 
     load: LoadMode = "append"
@@ -49,6 +48,9 @@ class Settings:
     encoding: str = "utf-8"
     sheet: str | None = None
     records_at: str | None = None
+
+
+_NO_SETTINGS = Settings()
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ class Contract:
     identifier: str = ""
     columns: tuple[Column, ...] = ()
     tests: tuple[Test, ...] = ()
-    settings: Settings = Settings()
+    settings: Settings = _NO_SETTINGS
     key_tests: tuple[Test, ...] = ()  # what `key` and `newer_by` ask for
     owner: str | None = None
     description: str = ""
@@ -115,8 +117,7 @@ class Contract:
         return self.inherited | {column.name.lower() for column in self.columns if column.sensitive}
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     """The part of a dbt profile that the gate needs. It holds no credentials."""
 
     adapter: str = "duckdb"
@@ -128,8 +129,7 @@ class Target:
     attach: tuple[tuple[str, str], ...] = ()  # alias and path of other local DuckDB files
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(NamedTuple):
     name: str
     folder: Path
     profiles_dir: Path

@@ -7,7 +7,6 @@ import re
 import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -58,7 +57,7 @@ def read(path: Path, name: str, wanted: set[str], separators: str, careful: bool
         _sort(path, sorted_ := spool(), name, layout)
         options = f"header=false, new_line='\\n', allow_quoted_nulls={sql.literal(layout.quotes_all)}"
         scan = _scan(sorted_, [LINE, MALFORMED, *slots], layout, options, 3 * MAX_LINE)
-        return replace(source, relation=scan, extras=(LINE, MALFORMED))
+        return source._replace(relation=scan, extras=(LINE, MALFORMED))
     if len(layout.above) > 1:  # DuckDB's `skip` has its own idea of a line
         with _text(path) as file, (path := spool()).open("w", encoding="utf-8", newline="") as rest:
             rest.write(layout.splitter.separator.join(slots) + _ending(layout.above[-1]))
@@ -77,7 +76,7 @@ def read(path: Path, name: str, wanted: set[str], separators: str, careful: bool
             raise Irregular
 
     values = ", ".join(f"nullif({column}, '') as {column}" for column in slots)
-    return replace(source, relation=f"(select {values} from {scan})", confirm=confirm)
+    return source._replace(relation=f"(select {values} from {scan})", confirm=confirm)
 
 
 def _scan(path: Path, columns: list[str], layout: _Layout, options: str, longest: int) -> str:

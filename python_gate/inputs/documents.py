@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -50,7 +49,7 @@ def read(
             source, unit = records.gather(chunks, con, name), "record"
     except RecursionError:
         raise Unreadable(f"{name} is nested deeper than the limit of {MAX_DEPTH}. Flatten it.") from None
-    return replace(source, name=name, unit=unit, infers="times")
+    return source._replace(name=name, unit=unit, infers="times")
 
 
 def _parsed(line: str) -> Any:

@@ -81,7 +81,7 @@ def match(
     faults = []
     for index, arrived in enumerate(source.columns):
         if not arrived.name.strip():
-            arrived = replace(arrived, name=f"column_{index + 1}")
+            arrived = arrived._replace(name=f"column_{index + 1}")
         key = fold(arrived.name)
         if key in matches:
             both = f"{matches[key].arrived.name!r} and {arrived.name!r}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, count, islice
 from typing import Any
 
@@ -62,8 +62,8 @@ def from_lists(
     for name, array in extras.items():
         table = table.append_column(name, array)
     # A chunk that is all NaN says nothing about the type of the next.
-    arrived = [replace(column, own=None) if column.type.kind != "decimal" else column for column in source.columns]
-    return replace(source, columns=arrived, arrow=table, extras=(ROW, *extras), typed_cells=True)
+    arrived = [column._replace(own=None) if column.type.kind != "decimal" else column for column in source.columns]
+    return source._replace(columns=arrived, arrow=table, extras=(ROW, *extras), typed_cells=True)
 
 
 def gather(chunks: Iterator[Source], con: DuckDBPyConnection, what: str) -> Source:
@@ -83,7 +83,7 @@ def gather(chunks: Iterator[Source], con: DuckDBPyConnection, what: str) -> Sour
             rows += chunk.rows or 0
             show(rows)
     whole = stack(parts, str)
-    return replace(whole, parts=(), extras=tuple(name for name in whole.extras if name != FILE))
+    return whole._replace(parts=(), extras=tuple(name for name in whole.extras if name != FILE))
 
 
 def keep(source: Source, con: DuckDBPyConnection, after: Source | None = None) -> Source:
@@ -98,8 +98,8 @@ def keep(source: Source, con: DuckDBPyConnection, after: Source | None = None) -
     start = f"insert into {table}" if after else f"create temp table {table} as"
     con.execute(f"{start} select {', '.join(values)} from _dq_chunk")
     con.unregister("_dq_chunk")
-    return replace(
-        source, relation=table, arrow=None, small=source.small and not after, rows=before + (source.rows or 0)
+    return source._replace(
+        relation=table, arrow=None, small=source.small and not after, rows=before + (source.rows or 0)
     )
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import sys
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -40,8 +39,8 @@ def read(path: Path, name: str, sheet: str | None, wanted: set[str], con: DuckDB
     source = records.from_lists(
         columns, len(numbers), con, True, {LINE: pa.array([at + 1 for at in numbers], pa.int64())}
     )
-    arrived = [replace(column, unnamed=not cell.strip()) for column, cell in zip(source.columns, top, strict=True)]
-    return replace(source, columns=arrived, name=name, infers="anything")
+    arrived = [column._replace(unnamed=not cell.strip()) for column, cell in zip(source.columns, top, strict=True)]
+    return source._replace(columns=arrived, name=name, infers="anything")
 
 
 def _choose(book: CalamineWorkbook, name: str, sheet: str | None, wanted: set[str]) -> tuple[str, int]:

@@ -6,8 +6,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from python_gate import sql
 from python_gate.batch import MALFORMED, PLACE_BY_NUMBER, ROW, Fault
@@ -29,8 +28,7 @@ class Unreadable(Exception):
         return Fault("format", "data that can be read whole", str(self))
 
 
-@dataclass(frozen=True)
-class Arrived:
+class Arrived(NamedTuple):
     """A column. With `cells`, it holds values of several types, each as JSON."""
 
     name: str
@@ -40,8 +38,7 @@ class Arrived:
     unnamed: bool = False  # the header's cell was empty: the column is dropped if its values are too
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     """`relation` holds the columns under the names that `slot` gives, and those of `extras`."""
 
     relation: str
@@ -58,7 +55,7 @@ class Source:
     above: int = 0  # lines above the first row
     keeps_empty_rows: bool = True
     confirm: Callable[[int], None] = lambda rows: None  # raises if so many rows were not all there is
-    parts: Sequence[Source] = field(default=())
+    parts: Sequence[Source] = ()
 
 
 def slot(index: int) -> str:

@@ -19,9 +19,9 @@ def shape(history: History, contract: Contract) -> TableShape:
     db = history.db
     spellings = {}
     if history.exists:  # each landed run stores all that is known so far
-        query = f"select spellings from {history.table('runs')} where {loads.is_landed(history, contract.name)}"
-        for (latest,) in db.rows(f"{query} order by recorded_at desc limit 1"):
-            spellings = json.loads(latest or "{}")
+        landed = f"{history.table('runs')} where {loads.is_landed(history, contract.name)}"
+        [(latest,)] = db.rows(f"select max_by(spellings, recorded_at) from {landed}")
+        spellings = json.loads(latest or "{}")
     return TableShape(db.columns(contract.relation), spellings)
 
 
