@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection
@@ -17,6 +18,7 @@ from python_gate.batch import MALFORMED, Batch, Field, Fingerprint, Spelling
 from python_gate.inputs import kinds
 from python_gate.inputs.fit import NULLS, significant_digits
 from python_gate.inputs.spellings import matches
+from python_gate.inputs.workbench import unoptimized
 
 # DuckDB's hash may change between its versions. These values show which hash made a fingerprint.
 _CANARY = (
@@ -27,6 +29,8 @@ _NUMBER = r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d\d?)?"
 _LOCAL_TIME = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?"
 _TRAILING_ZEROS = r"\.0+$|(\.\d*[1-9])0+$"
 _PLANNING_COUNTS_BELOW = 50_000  # rows
+_IN_A_LIST = 16  # columns; taking one value out of a list costs as much as the list is long
+_WIDE = 20  # columns
 _SURE_DIGITS = 15  # two numbers of up to so many characters are never the same double
 _TRUE = ("true", "True", "TRUE")
 _FALSE = ("false", "False", "FALSE")
@@ -111,10 +115,11 @@ def _sums(con: DuckDBPyConnection, batch: Batch, columns: Sequence[_Column], in_
     for column in spelt:
         value = f"h{at[column.name]}"
         text = f"t{at[column.name]}"
-        total = f"sum(hash(xor(of_row, {text})))"
-        measures.append(f"{total} filter (where {text} != {value} and {value} != {_NULL_HASH})")
-        measures.append(f"{total} filter (where {text} != {value} and {value} = {_NULL_HASH})")
-    found = iter(con.execute(f"select {', '.join(measures)} from ({rows})").fetchall()[0])
+        for is_null in ("!=", "="):  # not `filter`, whose cost grows with the square of the columns
+            differs = f"{text} != {value} and {value} {is_null} {_NULL_HASH}"
+            measures.append(f"sum(case when {differs} then hash(xor(of_row, {text})) end)")
+    with unoptimized(con) if len(columns) > _WIDE else nullcontext():
+        found = iter(con.execute(f"select {', '.join(measures)} from ({rows})").fetchall()[0])
     return _Sums(
         canary=next(found),
         of_rows=next(found),
@@ -125,22 +130,19 @@ def _sums(con: DuckDBPyConnection, batch: Batch, columns: Sequence[_Column], in_
 
 def _hashed(batch: Batch, columns: Sequence[_Column]) -> str:
     """A relation with each value's hash as h0, h1 and so on, and that of its `spelt` as t0, t1."""
+    hashes = {column.name: column.hash or _text_hash(str(column.text)) for column in columns}
+    lists = []
+    if batch.rows < _PLANNING_COUNTS_BELOW:  # `_text_hash` is slow to plan, so one serves a list of several columns
+        texts = [column for column in columns if column.text]
+        for start in range(0, len(texts), _IN_A_LIST):
+            listed = texts[start : start + _IN_A_LIST]
+            values = ", ".join(str(column.text) for column in listed)
+            lists.append(f"{_text_hashes(f'[{values}]')} as _dq_list{start}")
+            hashes |= {column.name: f"_dq_list{start}[{nth}]" for nth, column in enumerate(listed, 1)}
     items = [MALFORMED if batch.malformed else "0"]
-    in_one_list: list[str] = []  # `_text_hash` is slow to plan, and this way it is written once
-    for at, column in enumerate(columns):
-        if column.text is None:
-            items.append(f"{column.hash} as h{at}")
-        elif batch.rows < _PLANNING_COUNTS_BELOW:
-            in_one_list.append(column.text)
-            items.append(f"_dq_hashes[{len(in_one_list)}] as h{at}")
-        else:
-            items.append(f"{_text_hash(column.text)} as h{at}")
-        if column.spelt:
-            items.append(f"hash({column.spelt}) as t{at}")
-    rows = str(batch.relation)
-    if in_one_list:
-        listed = f"[{', '.join(in_one_list)}]"
-        rows = f"(select *, {_text_hashes(listed)} as _dq_hashes from {rows})"
+    items += [f"{hashes[column.name]} as h{at}" for at, column in enumerate(columns)]
+    items += [f"hash({column.spelt}) as t{at}" for at, column in enumerate(columns) if column.spelt]
+    rows = f"(select *, {', '.join(lists)} from {batch.relation})" if lists else batch.relation
     return f"(select {', '.join(items)} from {rows})"
 
 
@@ -159,6 +161,8 @@ def _column(field: Field, table: Any) -> _Column:
     kind = kinds.named(field.raw_type)
     array = None if table is None else table[field.raw]
     has_values = array is not None and array.null_count < len(array)
+    if kind.kind == "integer" and has_values and _is_short(array):
+        return _Column(field, hash=f"hash(cast({raw} as double))", is_filled=True)
     if typed := _typed_hash(raw, kind):
         return _Column(field, hash=typed, is_filled=has_values)
     if kind == kinds.TEXT and array is not None and _is_plain_text(array):
@@ -230,6 +234,13 @@ def _number_hash(text: str) -> str:
 def _time_hash(text: str, kind: str) -> str:
     """A timestamp hashes as its microseconds do. Text that names no time, such as 2026-02-30, still has to differ."""
     return f"hash(coalesce(epoch_us(try_cast({text} as {kind})), cast(hash({text}) >> 1 as bigint)))"
+
+
+def _is_short(integers: Any) -> bool:
+    """Whether every number of an Arrow column is exact as a double, so that none needs a look of its own."""
+    import pyarrow.compute as pc
+
+    return all(len(str(end)) <= _SURE_DIGITS for end in pc.min_max(integers).as_py().values())
 
 
 def _is_plain_text(array: Any) -> bool:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import count
@@ -17,6 +17,7 @@ from python_gate.batch import MALFORMED, ROW
 from python_gate.inputs.fit import MISFIT, Fit, Reading, among, layered
 from python_gate.inputs.kinds import Type
 from python_gate.inputs.source import FILE, Source, slot
+from python_gate.inputs.workbench import unoptimized
 
 _VIEW_STEPS = 60  # past this, a view costs more to plan at every scan than a table does to fill
 _numbers = count()
@@ -89,17 +90,8 @@ class Layout:
         hasty = hasty or len(readings) > 50
         return {n: Fit(slot(n), reading, hasty and n not in self._thorough) for n, reading in readings.items()}
 
-    @contextmanager
-    def _planned(self, fits: int) -> Iterator[None]:
-        """The optimizer gains little on a conversion, and its time grows with the square of the columns."""
-        if fits <= 20 and not self.source.small:
-            yield
-            return
-        self.con.execute("pragma disable_optimizer")
-        try:
-            yield
-        finally:
-            self.con.execute("pragma enable_optimizer")
+    def _planned(self, fits: int) -> AbstractContextManager[None]:
+        return unoptimized(self.con) if fits > 20 or self.source.small else nullcontext()
 
     def publish(self, columns: Mapping[str, str], misfits: Mapping[str, int]) -> tuple[str, Any]:
         """Names the final relation. `columns` gives each name its source; `misfits` each name its column's index."""

@@ -78,6 +78,16 @@ def failures_worded() -> Iterator[None]:
 
 
 @contextmanager
+def unoptimized(con: Connection) -> Iterator[None]:
+    """The optimizer gains little on a query that computes each column, and its time grows with their square."""
+    con.execute("pragma disable_optimizer")
+    try:
+        yield
+    finally:
+        con.execute("pragma enable_optimizer")
+
+
+@contextmanager
 def scratch() -> Iterator[Connection]:
     """A connection with no file behind it."""
     with failures_worded(), _of_process(os.getpid()).cursor() as con:

@@ -92,7 +92,8 @@ def test_how_a_null_is_written_is_kept_apart(text):
 
 
 def test_a_large_batch_is_hashed_as_a_small_one_is(monkeypatch):
-    rows = [{"a": text, "b": text} for text in ("1.50", "NA", "True", "2026-03-01", "2026-02-30", "plain", None)]
+    texts = ("1.50", "NA", "True", "2026-03-01", "2026-02-30", "plain", None)
+    rows = [dict.fromkeys("abcdefghijklmnopqrstuvwxyz", text) | {"s": "1"} for text in texts]
     small = identity(rows)
     monkeypatch.setattr("python_gate.inputs.fingerprint._PLANNING_COUNTS_BELOW", 0)
     assert identity(rows) == small
