@@ -12,6 +12,7 @@ import duckdb
 
 from python_gate import sql, temporary
 from python_gate.errors import ContractError, WarehouseError
+from python_gate.inputs import ctrl_c
 
 Connection = duckdb.DuckDBPyConnection
 # These say that the machine failed, not the statement.
@@ -90,7 +91,7 @@ def unoptimized(con: Connection) -> Iterator[None]:
 @contextmanager
 def scratch() -> Iterator[Connection]:
     """A connection with no file behind it."""
-    with failures_worded(), _of_process(os.getpid()).cursor() as con:
+    with failures_worded(), _of_process(os.getpid()).cursor() as con, ctrl_c.interrupts(con):
         yield con
 
 

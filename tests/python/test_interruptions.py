@@ -19,7 +19,8 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals"
 KEEP = {"row_failures": "quarantine", "max_quarantine_rate": 1}
 CHILD = {"relationships": {"arguments": {"to": "source('s', 'parents')", "field": "id"}}}
 COLUMNS = {"id": "integer", "parent": {"data_type": "integer", "data_tests": [CHILD]}}
-ENDLESS = "id < (select count(*) from range(1000000000000) where range % 7 = 1)"
+# One task of DuckDB's, during which it looks for no signal.
+ENDLESS = "id < (select count(*) from range(1000000) a, range(1000000) b where md5((a.range + b.range)::text) = '')"
 
 
 @pytest.fixture(scope="module")

@@ -23,6 +23,7 @@ from python_gate import sql
 from python_gate.contract import Target
 from python_gate.destinations.duckdb.db import DuckDb
 from python_gate.errors import ContractError, WarehouseError
+from python_gate.inputs import ctrl_c
 from python_gate.inputs.workbench import Connection, Workbench, failures_worded
 from python_gate.job import TableShape
 from python_gate.sql import Relation
@@ -80,7 +81,7 @@ class Warehouse:
         try:
             with failures_worded():
                 borrowed = self._borrow()
-                with closing(borrowed or self._workbench.cursor()) as con:
+                with closing(borrowed or self._workbench.cursor()) as con, ctrl_c.interrupts(con):
                     con.execute(f"set enable_progress_bar = {sys.stdout.isatty() and sys.stderr.isatty()}")
                     yield DuckDb(con, self, is_borrowed=borrowed is not None)
         except WarehouseError as error:
@@ -196,7 +197,7 @@ class Warehouse:
         finally:
             try:
                 self._detach(con)
-            except (KeyboardInterrupt, RuntimeError):  # Ctrl-C came just then
+            except (KeyboardInterrupt, RuntimeError, duckdb.InterruptException):  # Ctrl-C came just then
                 self._detach(con)
                 raise
 
@@ -204,6 +205,8 @@ class Warehouse:
         catalogs = [self.catalog, *(sql.name(alias) for alias, _ in self.target.attach)]
         try:
             con.execute("; ".join(["use memory", *(f"detach database if exists {name}" for name in catalogs)]))
+        except duckdb.InterruptException:
+            raise
         except duckdb.Error:
             # A checkpoint failed, on a full disk perhaps. What was committed is safe in the write-ahead log.
             self._workbench.close()
