@@ -107,6 +107,8 @@ class Contract:
     meta: dict[str, Any] = field(default_factory=dict)  # all of it, for what other tools keep there
     location: str = ""
     unique_id: str = ""
+    materialized: str = ""  # as dbt builds it; empty for a source
+    audited: bool = False  # whether `dq.audit()` tests it before it is published
     inherited: frozenset[str] = frozenset()  # the sensitive columns of a model's ancestors, under every alias
     fault: str | None = None  # what is wrong with this contract; other tables still work
     volatile: bool = False  # an argument may render differently next time, so the cache doesn't hold

@@ -40,6 +40,11 @@ def _owner(meta: dict[str, Any]) -> str | None:
     return ", ".join(map(str, owner)) if isinstance(owner, list) else str(owner) if owner else None
 
 
+def _is_audited(node: Any) -> bool:
+    has_hook = any("dq.audit" in hook.sql for hook in node.config.post_hook)
+    return has_hook and node.config.meta.get("dq_audit") is not False
+
+
 def _refuse_misplaced(*spots: lines.Spot) -> None:
     """dbt lets an unknown key pass there, and the settings in it would do nothing."""
     for stray in (place["dq"] for spot in spots for place in (spot, spot["config"])):
@@ -104,6 +109,8 @@ class Reader:
             description=node.description,
             location=str(spot),
             unique_id=node.unique_id,
+            materialized="" if is_source else node.config.materialized,
+            audited=not is_source and _is_audited(node),
         )
 
         def locate(name: str) -> str:
