@@ -47,6 +47,13 @@ class Fault(NamedTuple):
     blocks: bool = True
 
 
+def refused_by_table(breaks_constraint: bool, examples: tuple[str, ...] = ()) -> Fault:
+    advice = "it must be a table with these columns"
+    if breaks_constraint:
+        advice = "add its constraint to the contract as a test"
+    return Fault("schema", "rows that the stored table takes", f"the table refused them; {advice}", examples=examples)
+
+
 class Spelling(NamedTuple):
     """Digests of how one column writes its values. Two compare only if they have the same `reading`."""
 

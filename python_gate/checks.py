@@ -16,7 +16,7 @@ import pandas as pd
 import yaml
 
 from python_gate import sql
-from python_gate.contract import Column, Contract, Project, Settings, Target, Test
+from python_gate.contract import Column, Contract, Database, Project, Settings, Target, Test
 from python_gate.destinations.duckdb.warehouse import no_warehouse, warehouse
 from python_gate.engine import checks, decide
 from python_gate.engine.dtypes import dtype_faults
@@ -69,10 +69,11 @@ def guarded_load(df: pd.DataFrame, cfg: CheckConfig, database: str | Path | None
     if not isinstance(database, str | os.PathLike | None) or str(database).startswith(":memory:"):
         raise ContractError("`database` must be the path of a DuckDB file. Give the path, not a connection.")
     path = Path(database or os.environ.get("DQ_DATABASE") or "warehouse.duckdb").expanduser().resolve()
-    target = Target(path=path, database=path.name.split(".")[0] or "warehouse")
+    file = Database(path.name.split(".")[0] or "warehouse", path)
+    target = Target(database=file.name, databases=(file,))
     job = Job(_contract(df, cfg, target.database), df)
     try:
-        [result] = flow.run(warehouse(target), _project(target), [job], Call.new("load"))
+        [result] = flow.run(warehouse(target, file), _project(target), [job], Call.new("load"))
     except DataQualityError as error:  # the alert has gone out; as in it, no value of the data is logged
         failed = [
             f"{check.name}: {check.summary}" for check in error.result.checks if check.status in ("fail", "error")

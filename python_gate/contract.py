@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
@@ -66,8 +67,10 @@ class Test:
     rule: Rule | None = None
     kind: CheckKind = "data"
     skip: str | None = None  # why it can't run on a batch
+    needs_dbt: str | None = None  # why only real dbt can run it
     fault: str | None = None  # what is wrong with it
     severity: str = "error"
+    warning_fails: bool = False  # under dbt's `warn_error`
     warn_if: str = "!= 0"
     error_if: str = "!= 0"
     fail_calc: str = "count(*)"
@@ -80,7 +83,6 @@ class Test:
     arguments: dict[str, Any] = field(default_factory=dict)
     location: str = ""
     unique_id: str = ""  # dbt's; empty for a check that `dbt test` doesn't run
-    selector: str = ""  # selects it in dbt
 
     @property
     def has_default_thresholds(self) -> bool:
@@ -107,6 +109,8 @@ class Contract:
     meta: dict[str, Any] = field(default_factory=dict)  # all of it, for what other tools keep there
     location: str = ""
     unique_id: str = ""
+    is_external: bool = False  # a source that dbt reads from files; `relation` is the SQL that reads them
+    unserved: str | None = None  # why no batch can be judged for this source, though dbt can test it
     materialized: str = ""  # as dbt builds it; empty for a source
     audited: bool = False  # whether `dq.audit()` tests it before it is published
     inherited: frozenset[str] = frozenset()  # the sensitive columns of a model's ancestors, under every alias
@@ -114,21 +118,46 @@ class Contract:
     volatile: bool = False  # an argument may render differently next time, so the cache doesn't hold
 
     @property
+    def reads_other_tables(self) -> bool:
+        """Whether a test may read a table or a file besides this one."""
+        return any(test.rule is None or test.rule.reads.other_tables for test in self.tests if not test.skip)
+
+    @property
     def sensitive(self) -> frozenset[str]:
         """The lower-case names of the columns whose values are never shown."""
         return self.inherited | {column.name.lower() for column in self.columns if column.sensitive}
+
+
+class Database(NamedTuple):
+    """One of the catalogs of a dbt-duckdb profile: its `path`, or an entry of `attach`."""
+
+    name: str
+    path: Path | None = None  # None unless it is a local DuckDB file
+    read_only: bool = False
+    storage_version: str | None = None  # for a new file, if the profile asks for one
+    unserved: str | None = None  # what it is instead of such a file, in words
 
 
 class Target(NamedTuple):
     """The part of a dbt profile that the gate needs. It holds no credentials."""
 
     adapter: str = "duckdb"
-    path: Path | None = None
-    database: str = "memory"
+    database: str = "memory"  # where dbt builds, and records its runs
     schema: str = "main"
     profile: str = ""
     name: str = ""
-    attach: tuple[tuple[str, str], ...] = ()  # alias and path of other local DuckDB files
+    databases: tuple[Database, ...] = ()  # the first is the one that unqualified names refer to
+    settings: tuple[tuple[str, str], ...] = ()  # those that change what SQL means
+    unloaded: tuple[str, ...] = ()  # the profile's keys for what dbt loads into DuckDB, and the gate doesn't
+
+    def find(self, database: str) -> Database | None:
+        """DuckDB ignores the case of names."""
+        return next((each for each in self.databases if each.name.lower() == database.lower()), None)
+
+    @property
+    def path(self) -> Path | None:
+        found = self.find(self.database)
+        return found.path if found else None
 
 
 class Project(NamedTuple):
@@ -136,17 +165,34 @@ class Project(NamedTuple):
     folder: Path
     profiles_dir: Path
     target: Target
-    tables: dict[str, Contract]
+    tables: dict[str, Contract]  # by name, which no two share
+    default_selector: str | None = None  # its definition
+    vars: Mapping[str, Any] = {}  # as the caller gave them
+
+    @property
+    def databases_with_history(self) -> list[str]:
+        """A source's runs and rejects are kept in its own file, as a transaction can write to only one."""
+        sources = (table for table in self.tables.values() if table.kind == "source" and not table.is_external)
+        found = (self.target.find(name) for name in (self.target.database, *(table.database for table in sources)))
+        others = [each.name for each in found if each and each.path and each.path != self.target.path]
+        return [self.target.database, *dict.fromkeys(others)]
+
+    def sources_named(self, table: str) -> list[Contract]:
+        """By `source.table` or, failing that, by `table`."""
+        sources = {name: contract for name, contract in self.tables.items() if contract.kind == "source"}
+        if table in sources:
+            return [sources[table]]
+        return [contract for name, contract in sources.items() if name.split(".", 1)[1] == table]
 
     def source(self, table: str) -> Contract:
-        """The sound contract of a source table, named `source.table` or, where that is unambiguous, `table`."""
-        sources = [name for name, contract in self.tables.items() if contract.kind == "source"]
-        named = [table] if table in sources else [name for name in sources if name.split(".", 1)[1] == table]
+        """The sound contract of the one source table of that name."""
+        named = self.sources_named(table)
         if len(named) != 1:
-            near = named or get_close_matches(table, sources, 3, 0.5) or sources[:10]
+            sources = [name for name, contract in self.tables.items() if contract.kind == "source"]
+            near = [contract.name for contract in named] or get_close_matches(table, sources, 3, 0.5) or sources[:10]
             advice = f"Did you mean {' or '.join(near)}?" if near else "Declare one: `dq suggest FILE` prints its YAML."
             raise ContractError(f"The dbt project in {self.folder} has no source table {table!r}. {advice}")
-        contract = self.tables[named[0]]
-        if contract.fault:
-            raise ContractError(contract.fault)
+        [contract] = named
+        if refusal := contract.fault or contract.unserved:
+            raise ContractError(refusal)
         return contract

@@ -43,6 +43,11 @@ class Db(Protocol):
     history_schema: str
     has_transactions: bool  # without them it can only add rows, and a retry finishes what a crash left
     is_local: bool  # then it is a LocalDb
+    default_collation: str | None  # if the profile sets one
+
+    @property
+    def as_dbt(self) -> Db:
+        """The same connection with the settings that dbt's has. Tests run on it, and the gate's own SQL doesn't."""
 
     def hold(self, write: bool) -> AbstractContextManager[None]:
         """Keep other writers out. Stored tables can be named only within it."""
@@ -60,10 +65,16 @@ class Db(Protocol):
     def columns(self, relation: Relation) -> dict[str, str]:
         """Name and type of each column; none if there is no such table."""
 
+    def shape(self, contract: Contract) -> TableShape:
+        """The columns and the definition of a stored table."""
+
     def insert(self, table: Relation, rows: Sequence[Mapping[str, Any]]) -> None:
         """Add a few rows, which all have the same columns."""
 
     def stage(self, job: Job) -> Extract: ...
+
+    def settled(self, batch: Batch) -> Batch:
+        """The batch in a form whose values are the same under `as_dbt`."""
 
     def declared_type(self, column: Column) -> str:
         """A column's `data_type` as this destination names it, or text if it has none."""
@@ -114,7 +125,12 @@ class Destination(Protocol):
         """The folder for small files of state."""
 
     @property
+    def crash_dir(self) -> Path | None:
+        """The folder in which a load notes that it is running."""
+
+    @property
     def exists(self) -> bool:
         """False until something has been written there."""
 
-    def connect(self) -> AbstractContextManager[Db]: ...
+    def connect(self, reads_other_tables: bool = False) -> AbstractContextManager[Db]:
+        """Other databases, which may be locked, are within reach only if the call may read them."""

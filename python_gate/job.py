@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from python_gate.contract import Contract
 from python_gate.errors import ContractError
 from python_gate.result import Command
-from python_gate.sql import Relation
+from python_gate.sql import Predicate, Relation
 
 RuleFunction = Callable[[Any], Any]  # one of `extra=`: it gets the batch as a pandas frame
 
@@ -73,10 +73,23 @@ class Job(NamedTuple):
         return isinstance(self.data, Replay)
 
 
+class Definition(NamedTuple):
+    """What a stored table has beside names and types. The gate creates none of it. Columns go by lower-case name."""
+
+    collations: Mapping[str, str] = {}
+    defaults: Mapping[str, str] = {}  # SQL that has no side effect, and may use the row's number
+    generated: Mapping[str, str] = {}  # SQL over the other columns
+    refuses: tuple[Predicate, ...] = ()  # each holds of a new row that breaks a constraint
+    unique: tuple[tuple[str, ...], ...] = ()
+    in_use: tuple[Predicate, ...] = ()  # each holds of a stored row that a foreign key refers to
+    is_view: bool = False
+
+
 class TableShape(NamedTuple):
     """All that typing a batch takes from the warehouse."""
 
     columns: Mapping[str, str] = {}  # name and type; empty when there is no table
+    definition: Definition = Definition()
     spellings: Mapping[str, str] = {}  # by column: how earlier batches wrote its values
 
 

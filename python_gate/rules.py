@@ -53,6 +53,7 @@ class Reads(NamedTuple):
     has_window: bool = False
     has_subquery: bool = False
     any_column: bool = False  # it takes columns by a star, a pattern or a position
+    other_tables: bool = False  # it names a table or a file besides the tested rows
 
     def among(self, columns: Collection[str]) -> tuple[str, ...]:
         """Those of the tested table's columns that it may read."""
@@ -65,7 +66,8 @@ class Reads(NamedTuple):
         return bool(self.among(columns)) or any(name in columns for name in self.other_columns)
 
 
-ANYTHING = Reads(has_window=True, has_subquery=True, any_column=True)  # what SQL reads if it can't be parsed
+# What SQL reads if it can't be parsed.
+ANYTHING = Reads(has_window=True, has_subquery=True, any_column=True, other_tables=True)
 
 
 class RowRule(NamedTuple):

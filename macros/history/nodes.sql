@@ -18,7 +18,10 @@
   {% if 'tests' not in notes %}
     {% set index = {'of': {}, 'reading': {}, 'table': {}} %}
     {% for test in graph.nodes.values() if test.resource_type == 'test' and test.config.enabled %}
-      {% set parents = test.depends_on.nodes | unique | sort(case_sensitive=true) %}
+      {% set parents = [] %}
+      {% for id in test.depends_on.nodes | unique | sort(case_sensitive=true) if id in graph.nodes or id in graph.sources %}
+        {% do parents.append(id) %}
+      {% endfor %}
       {% set tested = test.test_metadata.kwargs.model if test.get('test_metadata') else '' %}
       {% set source = modules.re.search("source\\('(.*)', '(.*)'\\)", tested) %}
       {% set own = [] %}
@@ -48,7 +51,26 @@
 {% endmacro %}
 
 
+{# A table's name in the history. Where two would share one, the root project's keeps it and a package's gets a prefix. #}
 {% macro table_name(node) %}
+  {% set notes = dq.run_notes() %}
+  {% if 'names' not in notes %}
+    {% set names = {} %}
+    {% for table in (graph.sources.values() | list) + (graph.nodes.values() | list)
+      if table.resource_type in ['source', 'model', 'seed', 'snapshot'] %}
+      {% do names.setdefault(dq.short_name(table), []).append(table.unique_id) %}
+    {% endfor %}
+    {% do notes.update({'names': names}) %}
+  {% endif %}
+  {% set name = dq.short_name(node) %}
+  {% if not notes.names.get(name, []) | reject('eq', node.unique_id) | list or node.package_name == project_name %}
+    {{ return(name) }}
+  {% endif %}
+  {{ return(node.get('package_name', 'project') ~ '.' ~ name) }}
+{% endmacro %}
+
+
+{% macro short_name(node) %}
   {% if node.resource_type == 'source' %}{{ return(node.source_name ~ '.' ~ node.name) }}{% endif %}
   {{ return(node.name ~ ('.v' ~ node.version if node.get('version') else '')) }}
 {% endmacro %}

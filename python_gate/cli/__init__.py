@@ -13,7 +13,7 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from python_gate.errors import GateError
 
@@ -53,6 +53,7 @@ def command(
         parser.add_argument("--project-dir", metavar="DIR", help="the dbt project (default: the nearest one)")
         parser.add_argument("--profiles-dir", metavar="DIR", help="the folder of profiles.yml")
         parser.add_argument("--target", "-t", help="the profile's target")
+        parser.add_argument("--vars", metavar="YAML", help="dbt's variables, such as '{region: north}'")
     if as_json:
         parser.add_argument("--json", action="store_true", help="print one JSON document and nothing else")
 
@@ -68,7 +69,18 @@ def age(text: str) -> dt.timedelta:
 def open_gate(args: argparse.Namespace) -> Gate:
     from python_gate.gate import Gate
 
-    return Gate(args.project_dir, profiles_dir=args.profiles_dir, target=args.target)
+    return Gate(args.project_dir, profiles_dir=args.profiles_dir, target=args.target, vars=given_vars(args))
+
+
+def given_vars(args: argparse.Namespace) -> Any:
+    if not args.vars:
+        return None
+    import yaml
+
+    try:
+        return yaml.safe_load(args.vars)
+    except yaml.YAMLError:
+        raise GateError("--vars is not valid YAML. Write it as for dbt, such as '{region: north}'.") from None
 
 
 def show(args: argparse.Namespace, text: object, document: object) -> None:

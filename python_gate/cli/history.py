@@ -21,8 +21,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     statements = macros.call("prune_statements", "", dt.datetime.now(dt.timezone.utc) - args.older_than)
-    with cli.open_gate(args).history(write=True) as con:
-        deleted = {table: con.execute(text).fetchall()[0][0] for table, text in statements.items()}
+    gate = cli.open_gate(args)
+    deleted = dict.fromkeys(statements, 0)
+    for database in gate.project.databases_with_history:
+        with gate.history(write=True, database=database) as con:
+            for table, text in statements.items():
+                deleted[table] += con.execute(text).fetchall()[0][0]
     text = f"Deleted {plural(deleted['runs'], 'run')} and {plural(deleted['check_results'], 'check result')}."
     cli.show(args, text, deleted)
     return 0

@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from python_gate.contract import Target
+from python_gate.contract import Contract, Target
 from python_gate.database import Destination
 from python_gate.destinations.duckdb.warehouse import Warehouse, warehouse
 from python_gate.errors import ContractError
 
 
-def of_target(target: Target, cache_dir: Path, data: Any = None) -> Destination:
+def of_source(target: Target, contract: Contract | None, cache_dir: Path, data: Any = None) -> Destination:
     """On Spark it is the session of the data or, with none, the active one."""
     if target.adapter == "spark":
         from python_gate.destinations.spark.db import Lake
@@ -21,14 +21,26 @@ def of_target(target: Target, cache_dir: Path, data: Any = None) -> Destination:
         raise ContractError(
             "A Spark DataFrame needs a Spark target. Name one with `target=`, or pass `frame.toArrow()`."
         )
-    return local(target)
+    return local(target, contract.database if contract and not contract.is_external else None)
 
 
-def local(target: Target) -> Warehouse:
-    """For the commands that only DuckDB serves."""
+def local(target: Target, database: str | None = None) -> Warehouse:
+    """For the commands that only DuckDB serves. With no `database`, it is the one in which dbt builds."""
     if target.adapter != "duckdb":
         raise ContractError(
             f"The target {target.name} is {target.adapter}, and this needs DuckDB. "
             "Name another with --target, or `target=`."
         )
-    return warehouse(target)
+    name = database or target.database
+    found = target.find(name)
+    if found is None:
+        raise ContractError(
+            f"The target {target.name} has no database {name}. "
+            "Add its file to the profile's `attach`, or correct the source's `database`."
+        )
+    if found.unserved:
+        raise ContractError(
+            f"In the target {target.name}, the database {name} is {found.unserved}, which the gate doesn't serve. "
+            "Give it the `path` of a local DuckDB file, or name another target with --target or `target=`."
+        )
+    return warehouse(target, found)

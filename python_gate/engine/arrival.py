@@ -28,10 +28,14 @@ class Arrival(NamedTuple):
 def arrive(load: Loading, relation: Relation) -> Arrival:
     batch = load.batch
     padding = _padding(load)
+    relation = _as_stored(load, relation)
     if kept := _kept_columns(load):
         everything = _with_stored_values(load, relation, padding, kept)
     else:
         everything = sql.subquery(f"select *, {', '.join(padding.values())} from {relation}") if padding else relation
+    for lower, value in load.definition.generated.items():
+        everything = _replaced(load, everything, {lower: value})
+    is_as_it_arrived = relation == batch.relation and not kept and not load.definition.generated
     candidates = sql.where(everything, f"{MALFORMED} is null") if batch.malformed else everything
     size = batch.rows - batch.malformed
     if held := repeats.held_rows(load, candidates):
@@ -41,10 +45,37 @@ def arrive(load: Loading, relation: Relation) -> Arrival:
         candidates,
         size,
         alias=load.dialect.name(load.contract.identifier or "batch"),
-        arrow=batch.arrow if size == batch.rows and not kept else None,
+        arrow=batch.arrow if size == batch.rows and is_as_it_arrived else None,
         padding=tuple(padding.values()),
     )
     return Arrival(load, everything, rows, held, _has_unreadable_keys(load, everything))
+
+
+def _as_stored(load: Loading, relation: Relation) -> Relation:
+    """The batch with the enums and collations of the table's columns, which decide how values compare."""
+    collations = dict(load.definition.collations)
+    if default := load.db.default_collation:  # a test has it anyway, and a merge must match keys as the tests do
+        collations = dict.fromkeys(map(str.lower, load.key), default) | collations
+    values = {}
+    for lower, field in load.fields.items():
+        name = load.dialect.name(field.name)
+        if load.columns[lower].type != field.type:
+            values[lower] = f"try_cast({name} as {load.columns[lower].type})"
+        elif lower in collations and field.type.lower() == load.dialect.text_type:
+            values[lower] = f"{name} collate {collations[lower]}"
+    return _replaced(load, relation, values)
+
+
+def _replaced(load: Loading, relation: Relation, values: dict[str, str]) -> Relation:
+    items = [f"{value} as {load.dialect.name(load.columns[lower].name)}" for lower, value in values.items()]
+    return sql.subquery(f"select * replace ({', '.join(items)}) from {relation}") if items else relation
+
+
+def _absent_value(load: Loading, lower: str) -> str:
+    """What a new row gets in a column that the batch lacks."""
+    value = f"cast({load.definition.defaults.get(lower, 'null')} as {load.columns[lower].type})"
+    collation = load.definition.collations.get(lower)
+    return f"{value} collate {collation}" if collation else value
 
 
 def _padding(load: Loading) -> dict[str, str]:
@@ -52,7 +83,7 @@ def _padding(load: Loading) -> dict[str, str]:
     items = {}
     for lower, column in load.columns.items():
         if lower not in load.fields:
-            value = load.stamps.get(lower, f"cast(null as {column.type})")
+            value = load.stamps.get(lower) or _absent_value(load, lower)
             items[lower] = f"{value} as {load.dialect.name(column.name)}"
     return items
 
@@ -73,6 +104,8 @@ def _with_stored_values(load: Loading, relation: Relation, padding: dict[str, st
         value = name("s", column.name)
         if field := load.fields.get(lower):
             value = f"case when {field.absent} then cast({value} as {column.type}) else {name('b', column.name)} end"
+        elif lower in load.definition.defaults:
+            value = f"case when {load.same_key()} then {value} else {_absent_value(load, lower)} end"
         items[lower] = f"{value} as {name(column.name)}"
     # An old fault may have stored a key twice, and the batch's row must not double.
     copy = f"row_number() over (partition by {ROW} order by {ROW}) as _dq_copy"

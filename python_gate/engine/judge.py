@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from python_gate.batch import without
 from python_gate.change import Change
-from python_gate.engine import checks, decide, functions, rejects, repeats, versions
+from python_gate.engine import checks, constraints, decide, functions, rejects, repeats, versions
 from python_gate.engine.arrival import Arrival, arrive
 from python_gate.engine.cascade import after_rejections, cascade, searches_on
 from python_gate.engine.examples import Labels, illustrated
@@ -46,6 +46,8 @@ def judge(load: Loading, verdicts: Mapping[str, Verdict]) -> Change:
     is_stored = repeat is not None and (repeat.is_done or versions.is_all_stored(load, after.landing))
     result = decide.decide(load, explain(arrival, plan, outcomes), counts, is_stored)
     change = Change(load.contract, load.batch, load.state, result, after.change(), band=decide.volume_band(load))
+    if result.lands and not load.call.writes and (refusal := constraints.refusal(after)):  # a load asks the table
+        return decide.blocked(change, refusal)
     return _with_quarantine(change, arrival, marked, chosen)
 
 
@@ -74,7 +76,8 @@ def _mark_rows(arrival: Arrival, tests: Sequence[PlannedTest], chosen: Versions)
             settled[test] = answer
         else:
             searches[test] = chosen.adjust(test, [answer] if answer else searches_on(test, after))
-    return Marked(load.db, rows, mark(load.db, rows, searches), settled, failed_before=chosen.blamed.keys())
+    db = load.db.as_dbt
+    return Marked(db, rows, mark(db, rows, searches), settled, failed_before=chosen.blamed.keys())
 
 
 def _counts(arrival: Arrival, marked: Marked, chosen: Versions) -> decide.Counts:

@@ -11,7 +11,7 @@ from python_gate import sql
 from python_gate.batch import BATCH_ID, LOADED_AT, Batch, Field
 from python_gate.contract import Contract, LoadMode
 from python_gate.database import Db
-from python_gate.job import Call, Job, TableState
+from python_gate.job import Call, Definition, Job, TableState
 from python_gate.sql import Dialect, Predicate, Relation
 
 
@@ -38,6 +38,10 @@ class Loading:
     @property
     def dialect(self) -> Dialect:
         return self.db.dialect
+
+    @property
+    def definition(self) -> Definition:
+        return self.state.shape.definition
 
     @cached_property
     def fields(self) -> dict[str, Field]:
@@ -85,12 +89,14 @@ class Loading:
         for name, kind in self.state.shape.columns.items():
             columns[name.lower()] = TableColumn(name, kind)
         for lower, each in self.fields.items():
-            columns[lower] = TableColumn(each.name, each.type)
+            stored = self.stored_types.get(lower, "")
+            # An enum sorts by its own order, so the tests must see one.
+            columns[lower] = TableColumn(each.name, stored if stored.startswith("ENUM") else each.type)
         # Each column that a query carries makes it slower to plan, so a stamp is there only if a test names it.
         named = {name for test in self.contract.tests if test.rule for name in test.rule.reads.columns}
         for name, kind in self.stamp_types.items():
             columns.pop(name, None)
-            if name in named:
+            if name in named or self.definition != Definition():
                 columns[name] = TableColumn(name, kind)
         return columns
 

@@ -60,7 +60,8 @@ def measure_batch(
     if not tests:
         return {}
     load = after.load
-    measuring = Measuring(load.db, load.call.clock, labels.sensitive, after.tables())
+    db = load.db.as_dbt
+    measuring = Measuring(db, load.call.clock, labels.sensitive, after.tables())
     whole_table = landing._replace(relation=measuring.tables[load.contract.relation], arrow=None)
     stored = table_before(load)
     before = whole_table._replace(relation=stored) if stored else None
@@ -73,6 +74,4 @@ def measure_batch(
             outcomes[test] = measuring.outcome(test, whole_table, before)
         else:
             outcomes[test] = measuring.outcome(test, landing)
-    return outcomes | illustrated(
-        Marked(load.db, landing, mark(load.db, landing, rates), tables=measuring.tables), labels
-    )
+    return outcomes | illustrated(Marked(db, landing, mark(db, landing, rates), tables=measuring.tables), labels)

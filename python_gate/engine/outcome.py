@@ -45,7 +45,7 @@ def can_plan(db: Db, query: str) -> bool:
 
 
 def status_of(test: Test, warns: bool, errs: bool) -> CheckStatus:
-    if errs and test.severity == "error":
+    if (errs and test.severity == "error") or (warns and test.warning_fails):
         return "fail"
     return "warn" if warns else "pass"
 

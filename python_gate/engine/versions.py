@@ -195,4 +195,4 @@ def _plainly_bad(arrival: Arrival, marked: Marked, older: Kept) -> Marks:
                 searches[test].append(search._replace(key=(*search.key, *one_version)))
             elif not (isinstance(search, Failing) and search.has_window):
                 searches[test].append(search)
-    return mark(load.db, arrival.rows.part(only(arrival.rows.relation, older.relation), older.size), searches)
+    return mark(load.db.as_dbt, arrival.rows.part(only(arrival.rows.relation, older.relation), older.size), searches)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -12,15 +12,12 @@ from python_gate import destinations
 from python_gate.contract import Project
 from python_gate.database import Destination
 from python_gate.errors import WarehouseError
-from python_gate.gate import flow
+from python_gate.gate import flow, histories
 from python_gate.gate.jobs import statements_worded
 from python_gate.job import Call, Job, RuleFunction
 from python_gate.outputs.announce import announce, announce_dbt
 from python_gate.project.cache import ProjectCache
-from python_gate.project.macros import macros
 from python_gate.result import Command, Result
-from python_gate.store import crashes
-from python_gate.store.history import History
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,12 +37,13 @@ class Gate:
         *,
         profiles_dir: str | Path | None = None,
         target: str | None = None,
+        vars: Mapping[str, Any] | None = None,
     ) -> None:
-        self._cache = ProjectCache(project_dir, profiles_dir, target)
-        self._kept: Destination | None = None
+        self._cache = ProjectCache(project_dir, profiles_dir, target, vars)
+        self._kept: dict[Path | None, Destination] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_cache": self._cache, "_kept": None}
+        return {"_cache": self._cache, "_kept": {}}
 
     def check(
         self,
@@ -83,7 +81,7 @@ class Gate:
         project = self._cache.project(lambda project: project.source(table).volatile)
         job = Job(project.source(table), data, None if batch_id in (None, "") else str(batch_id), extra)
         call = Call.new(command, as_of)
-        destination = self._keep(destinations.of_target(project.target, self._cache.work, data))
+        destination = self._keep(destinations.of_source(project.target, job.contract, self._cache.work, data))
         [result] = flow.run(destination, project, [job], call)
         return result
 
@@ -93,15 +91,17 @@ class Gate:
         from python_gate.store import sheets
 
         project = self.project
-        destination = self._keep(destinations.of_target(project.target, self._cache.work))
-        return sheets.frame(Quarantine(project, destination).rows(table))
+        if project.target.adapter == "spark":
+            lake = destinations.of_source(project.target, None, self._cache.work)
+            return sheets.frame(Quarantine(project, lambda database: lake).rows(table))
+        return sheets.frame(self.quarantine.rows(table))
 
     @property
     def quarantine(self) -> Quarantine:
         from python_gate.gate.quarantine import Quarantine
 
         project = self.project
-        return Quarantine(project, self._keep(destinations.local(project.target)))
+        return Quarantine(project, lambda database: self._keep(destinations.local(project.target, database)))
 
     def test(
         self, select: Sequence[str] = (), exclude: Sequence[str] = (), *, as_of: dt.datetime | None = None
@@ -112,14 +112,14 @@ class Gate:
         project = self._cache.project(lambda project: any(table.volatile for table in project.tables.values()))
         select = [select] if isinstance(select, str) else select
         exclude = [exclude] if isinstance(exclude, str) else exclude
-        chosen = self._cache.selection(select, exclude) if select or exclude else None
+        chosen = self._cache.selection(project, select, exclude)
         call = Call.new("test", as_of)
         warehouse = self._keep(destinations.local(project.target))
-        if not warehouse.exists:
+        if not warehouse.exists and not any(table.is_external for table in project.tables.values()):
             raise WarehouseError(f"There is no DuckDB file at {project.target.path}. Load or build something first.")
-        with warehouse.connect() as db, statements_worded(db):
-            results = scheduled.run(db, project, call, chosen, self._cache.options)
-        state_dir = self.state_dir
+        with warehouse.connect(reads_other_tables=True) as db, statements_worded(db):
+            results = scheduled.run(db, project, call, chosen)
+        state_dir = warehouse.state_dir
         announce(results, state_dir)
         announce_dbt(project, self.history, state_dir)
         return results
@@ -135,20 +135,18 @@ class Gate:
         return destinations.local(self.project.target).state_dir or self._cache.work
 
     @contextmanager
-    def history(self, write: bool = False) -> Iterator[Connection]:
-        """A connection on which `runs`, `check_results` and `rejected_rows` are the history's tables, perhaps empty."""
-        warehouse = self._keep(destinations.local(self.project.target))
-        crashed = crashes.abandoned(warehouse.state_dir)
-        with warehouse.connect() as db, statements_worded(db), db.hold(bool(crashed) or (write and warehouse.exists)):
-            history = History.of(db)
-            if crashed:
-                with db.transaction():
-                    history = history.created()
-                crashes.record(history, crashed)
-            with db.using_history(None if history.exists else macros().history_ddl) as con:
-                yield con
+    def history(self, write: bool = False, database: str | None = None) -> Iterator[Connection]:
+        """A connection on which `runs`, `check_results` and `rejected_rows` are the history's tables, perhaps empty.
+
+        A reader sees that of every file that has sources. A writer sees one file's: the target's, or `database`.
+        """
+        project = self.project
+        names = [database] if write or database else project.databases_with_history
+        warehouses = [self._keep(destinations.local(project.target, name)) for name in names]
+        with histories.opened(project, warehouses, write) as con:
+            yield con
 
     def _keep(self, destination: AnyDestination) -> AnyDestination:
         """While a Gate refers to a warehouse, the next call needn't start DuckDB again."""
-        self._kept = destination
+        self._kept[destination.crash_dir] = destination
         return destination

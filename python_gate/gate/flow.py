@@ -48,13 +48,13 @@ class _Typed(NamedTuple):
 def run(destination: Destination, project: Project, jobs: Sequence[Job], call: Call) -> list[Result]:
     """Gives the results, parents first. A blocked batch is a result of `check`, and an error of any other command."""
     with ExitStack() as stack:
-        db = stack.enter_context(destination.connect())
+        db = stack.enter_context(destination.connect(any(job.contract.reads_other_tables for job in jobs)))
         stack.enter_context(statements_worded(db, jobs))
         refuse_unsupported(db, jobs, call)
         if call.writes:
             temporary.remove_abandoned()
-            if db.has_transactions and destination.state_dir:
-                stack.enter_context(crashes.noted(destination.state_dir, jobs, call))
+            if destination.crash_dir:
+                stack.enter_context(crashes.noted(destination.crash_dir, jobs, call))
 
         batches = []
         for job in parents_first(jobs):
@@ -85,11 +85,12 @@ def _expected_shape(destination: Destination, db: Db, job: Job) -> TableShape:
 def _typed(db: Db, call: Call, job: Job, extract: Extract, shape: TableShape) -> _Typed:
     stored = {name: kind for name, kind in shape.columns.items() if name not in (BATCH_ID, LOADED_AT)}
     batch = extract.typed(stored, shape.spellings)
-    if call.command == "load" and batch.relation:
-        try:
+    try:
+        batch = db.settled(batch)
+        if call.command == "load" and batch.relation:
             batch = batch._replace(fingerprint=db.fingerprint(batch))
-        except SqlError as error:
-            batch = _damaged(batch, error)
+    except SqlError as error:
+        batch = _damaged(batch, error)
     return _Typed(job, extract, shape, batch)
 
 
@@ -168,7 +169,7 @@ def _tidy_up(destination: Destination, history: History | None, call: Call) -> b
     """Record the runs that crashed before this one. Says whether `quarantine_uri` lacks any file."""
     if history is None or not history.db.has_transactions:
         return False
-    crashes.record(history, crashes.abandoned(destination.state_dir, but=call.run_id))
+    crashes.record(history, crashes.abandoned(destination.crash_dir, but=call.run_id))
     return exports.any_unfinished(history)
 
 

@@ -27,6 +27,11 @@ def _reads(job: Job, other: Job) -> bool:
 
 def refuse_unsupported(db: Db, jobs: Sequence[Job], call: Call) -> None:
     for job in jobs:
+        if call.writes and job.contract.is_external:
+            raise ContractError(
+                f"{job.contract.location}: dbt reads {job.contract.name} from its `external_location`, so there is no "
+                "table to load. Judge a file with `dq check` before you put it there, or remove that setting."
+            )
         if job.functions and not db.is_local:
             raise ContractError(
                 "`extra` would bring the whole batch to the driver. State the rule as a `dq.expression`."

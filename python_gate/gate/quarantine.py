@@ -6,7 +6,7 @@ import builtins
 import datetime as dt
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +23,7 @@ from python_gate.gate.jobs import statements_worded
 from python_gate.inputs.fixes import Cells, read_cells
 from python_gate.job import Call, Job, RejectedRow, Replay, RuleFunction
 from python_gate.result import Check, Result, plural
-from python_gate.store import quarantine, sheets
+from python_gate.store import ledger, quarantine, sheets
 from python_gate.store.history import History
 
 log = logging.getLogger("dq")
@@ -32,19 +32,23 @@ log = logging.getLogger("dq")
 class Quarantine:
     """`gate.quarantine`. Tables are named as in `gate.load`."""
 
-    def __init__(self, project: Project, destination: Destination) -> None:
+    def __init__(self, project: Project, destination: Callable[[str], Destination]) -> None:
+        """`destination` gives that of a database."""
         self._project = project
         self._destination = destination
 
     def rows(self, table: str) -> builtins.list[RejectedRow]:
         """The open rows."""
-        with self._history() as history:
+        with self._history(self._database(table)) as history:
             return quarantine.rows(history, self._name(history, table))
 
     def list(self, table: str | None = None) -> builtins.list[dict[str, Any]]:
         """Open rows, counted by table, reason and owner, with the times of the oldest and the newest."""
-        with self._history() as history:
-            return quarantine.summary(history, table and self._name(history, table))
+        groups = []
+        for database in self._databases(table):
+            with self._history(database) as history:
+                groups += quarantine.summary(history, table and self._name(history, table))
+        return groups
 
     def export(self, table: str, path: str | Path) -> int:
         """Write the open rows to a .csv, .xlsx or .parquet file, for their owner to fix. Gives their number."""
@@ -83,7 +87,8 @@ class Quarantine:
         unsent = {row.id for row in (*empty, *unchanged)}
         result = Result(contract.name, "passed", 0, 0, 0, [], contract.owner, "replay")
         if sent := [row for row in rows if row.id not in unsent]:
-            [result] = flow.run(self._destination, self._project, [Job(contract, Replay(sent), functions=extra)], call)
+            job = Job(contract, Replay(sent), functions=extra)
+            [result] = flow.run(self._destination(contract.database), self._project, [job], call)
         return replace(
             result,
             status="quarantined" if unsent else result.status,
@@ -96,22 +101,32 @@ class Quarantine:
         """Close open rows for good: all, those with these ids, or those whose `reject_reason` has this text."""
         if not reason.strip():
             raise ContractError("A discard needs a reason. Say why these rows will never be loaded.")
-        with self._history(write=True) as history:
+        with self._history(self._database(table), write=True) as history:
             chosen = None if ids is None else cast(LocalDb, history.db).texts([ids] if isinstance(ids, str) else ids)
             return quarantine.discard(history, self._name(history, table), reason, chosen, matching)
 
     def prune(self, older_than: dt.timedelta, table: str | None = None, *, include_open: bool = False) -> int:
         """Remove rows that were closed longer ago than that, from the warehouse and from `quarantine_uri`."""
         before = dt.datetime.now(dt.timezone.utc) - older_than
-        with self._history(write=True) as history:
-            removed = quarantine.prune(history, before, table and self._name(history, table), include_open)
-        finish_exports(self._destination)
+        removed = 0
+        for database in self._databases(table):
+            with self._history(database, write=True) as history:
+                removed += quarantine.prune(history, before, table and self._name(history, table), include_open)
+            finish_exports(self._destination(database))
         return removed
 
+    def _database(self, table: str) -> str:
+        """Where a table's rejects are: in its source's file or, if the contract is gone, in the target's."""
+        named = self._project.sources_named(table)
+        return named[0].database if len(named) == 1 and not named[0].is_external else self._project.target.database
+
+    def _databases(self, table: str | None) -> builtins.list[str]:
+        return [self._database(table)] if table else self._project.databases_with_history
+
     @contextmanager
-    def _history(self, write: bool = False) -> Iterator[History]:
+    def _history(self, database: str, write: bool = False) -> Iterator[History]:
         """It creates no warehouse where there is none."""
-        destination = self._destination
+        destination = self._destination(database)
         with destination.connect() as db, statements_worded(db), db.hold(write and destination.exists):
             yield History.of(db)
 
@@ -128,8 +143,8 @@ class Quarantine:
             contract = self._project.source(table)
         except ContractError:
             return []
-        with self._history() as history:
-            names = [*(column.name for column in contract.columns), *history.db.columns(contract.relation)]
+        with self._history(self._database(table)) as history:
+            names = [*(column.name for column in contract.columns), *ledger.shape(history, contract).columns]
         return [*{name.lower(): name for name in names if name not in (BATCH_ID, LOADED_AT)}.values()]
 
     def _closed_since_export(self, contract: Contract, cells: Sequence[Cells], path: Path) -> builtins.list[Check]:
@@ -139,7 +154,7 @@ class Quarantine:
             raise ContractError(
                 f"Each row of {path.name} needs its own {sheets.ID}, as exported. Remove added or copied rows."
             )
-        with self._history() as history:
+        with self._history(self._database(contract.name)) as history:
             statuses = quarantine.statuses(history, contract.name, cast(LocalDb, history.db).texts([*map(str, ids)]))
         if cells and not statuses:
             raise ContractError(

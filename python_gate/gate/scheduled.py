@@ -24,15 +24,15 @@ class _Selected(NamedTuple):
     tests: Sequence[Test]
 
 
-def run(db: LocalDb, project: Project, call: Call, chosen: frozenset[str] | None, options: list[str]) -> list[Result]:
-    """`chosen` has the unique ids of the selected tests, or is None for all. `options` name the project to dbt."""
+def run(db: LocalDb, project: Project, call: Call, chosen: frozenset[str] | None) -> list[Result]:
+    """`chosen` has the unique ids of the selected tests, or is None for all."""
     tables = [selected for contract in project.tables.values() if (selected := _selected(contract, chosen)).tests]
     found: dict[str, Check] = {}
     with db.hold(write=False):
         History.of(db)  # refuses a newer format before any work is done
         for by_engine in db.side_by_side(partial(_by_engine, call), tables):
             found |= by_engine
-    found |= _by_dbt(project, tables, found, options)
+    found |= _by_dbt(project, tables, found)
     results = [_result(table.contract, [found[test.unique_id] for test in table.tests], call) for table in tables]
     try:
         with db.hold(write=True):
@@ -51,17 +51,25 @@ def _selected(contract: Contract, chosen: frozenset[str] | None) -> _Selected:
 
 def _by_engine(call: Call, db: Db, table: _Selected) -> dict[str, Check]:
     """A test that raises here goes to dbt as well, whose profile may load what it needs: an extension, a plugin."""
+    db = db.as_dbt
     contract = table.contract
     found = {test.unique_id: checks.of_test(test, "error", found=test.fault) for test in table.tests if test.fault}
     if not contract.relation:
         return found
-    if columns := db.columns(contract.relation):
+    if columns := _columns(db, contract):
         judged = run_tests(db, contract, table.tests, list(columns), call.clock)
         return {unique_id: check for unique_id, check in judged.items() if check.status != "error"} | found
     if contract.kind != "source" and _is_unbuilt(db, contract):
         advice = f"{contract.name} isn't built yet; run `dbt build --select +{contract.name}`"
         return {test.unique_id: checks.of_test(test, "error", found=advice) for test in table.tests}
     return found
+
+
+def _columns(db: Db, contract: Contract) -> dict[str, str]:
+    try:
+        return db.columns(contract.relation)
+    except SqlError:  # a view or a file that can't be read: dbt says why
+        return {}
 
 
 def _is_unbuilt(db: Db, contract: Contract) -> bool:
@@ -74,16 +82,14 @@ def _is_unbuilt(db: Db, contract: Contract) -> bool:
     return db.rows(f"select {literal(contract.database)} = current_database() and not {is_listed}") == [(True,)]
 
 
-def _by_dbt(
-    project: Project, tables: Sequence[_Selected], done: dict[str, Check], options: list[str]
-) -> dict[str, Check]:
+def _by_dbt(project: Project, tables: Sequence[_Selected], done: dict[str, Check]) -> dict[str, Check]:
     """The tests that the engine left, in one call of dbt."""
     left = [(table.contract, test) for table in tables for test in table.tests if test.unique_id not in done]
     if not left:
         return {}
     from python_gate.project.commands import verdicts
 
-    said = verdicts([test for _, test in left], options, project.folder)
+    said = verdicts(project, [test for _, test in left])
     return {test.unique_id: checks.by_dbt(test, said[test.unique_id], contract.sensitive) for contract, test in left}
 
 

@@ -17,6 +17,7 @@ from python_gate.inputs import ctrl_c
 Connection = duckdb.DuckDBPyConnection
 # These say that the machine failed, not the statement.
 MACHINE_ERRORS = (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException, duckdb.OutOfMemoryException)
+_MACHINE_ZONE: list[str] = []
 
 
 class Workbench:
@@ -53,10 +54,17 @@ class Workbench:
         temporary.remove_abandoned()
         self._spill = temporary.TemporaryFolder()
         database = duckdb.connect(config={"temp_directory": str(self._spill.path), **self._settings})
+        if not _MACHINE_ZONE:
+            _MACHINE_ZONE.extend(database.execute("select current_setting('TimeZone')").fetchall()[0])
         database.execute("set global TimeZone = 'UTC'; set global python_enable_replacements = false")
         self._database = database
         self._memory_limit = None
         return database
+
+
+def machine_zone() -> str:
+    """The time zone that a new connection has. Call it once a workbench has started."""
+    return _MACHINE_ZONE[0]
 
 
 @contextmanager

@@ -15,7 +15,8 @@ from dbt_common.utils.dict import deep_map_render
 from python_gate.errors import ContractError
 
 _CALL = re.compile(r"\s*(env_var|ref|var|source|doc)\s*\(.+\)\s*")  # dbt renders these without braces
-_STEADY = {"var", "env_var", "ref", "source", "target", "dbt", "doc"}  # their results are covered by the cache's stamp
+# What these give is covered by the cache's stamp.
+_STEADY = {"var", "env_var", "ref", "source", "target", "dbt", "doc", "this"}
 
 
 @dataclass
@@ -62,16 +63,16 @@ class Renderer:
             return relation(self.manifest.resolve_ref(test, names[-1], package, version or v, *scope))
 
         def var(name: str, *args: Any, **kwargs: Any) -> Any:
-            rendered.volatile |= _volatile(str(context["var"]._merged.get(name, "")))
+            rendered.volatile |= is_volatile(str(context["var"]._merged.get(name, "")))
             return context["var"](name, *args, **kwargs)
 
         def source(*names: str) -> str:
             return relation(self.manifest.resolve_source(*names, *scope))
 
-        rendered.volatile |= _volatile(text)
+        rendered.volatile |= is_volatile(text)
         return get_rendered(text, {**context, "ref": ref, "source": source, "var": var}, test, native=True)
 
 
-def _volatile(text: str) -> bool:
+def is_volatile(text: str) -> bool:
     """Whether the text may render differently with the same files and variables, as `run_started_at` does."""
     return "{" in text and not jinja2.meta.find_undeclared_variables(get_environment().parse(text)) <= _STEADY

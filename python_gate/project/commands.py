@@ -1,27 +1,46 @@
-"""Real dbt, for what only it can do: select tests, and run those that the gate doesn't know."""
+"""Real dbt, for what only it can do. It has global state, so it always runs in a process of its own."""
 
 from __future__ import annotations
 
 import json
 import os
+import pickle
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from python_gate.contract import Project, Test
 from python_gate.errors import ContractError
-from python_gate.result import CheckStatus, Verdict
+from python_gate.result import Verdict
 from python_gate.temporary import TemporaryFolder
 
 _DBT = "dbt.cli.main"
-_STATUS: dict[str, CheckStatus] = {"pass": "pass", "warn": "warn", "fail": "fail"}
+
+
+def options_for(folder: Path, profiles_dir: Path, target: str | None, variables: Mapping[str, Any]) -> list[str]:
+    """The options that name a project to dbt."""
+    options = ["--project-dir", str(folder), "--profiles-dir", str(profiles_dir)]
+    if target:
+        options += ["--target", target]
+    if variables:
+        import yaml
+
+        try:
+            options += ["--vars", yaml.safe_dump(dict(variables))]
+        except yaml.YAMLError:
+            raise ContractError("`vars` must hold what YAML can: texts, numbers, dates, lists and dicts.") from None
+    return options
+
+
+def options_of(project: Project, **more_vars: Any) -> list[str]:
+    return options_for(project.folder, project.profiles_dir, project.target.name, {**project.vars, **more_vars})
 
 
 def run_dbt(program: list[str], options: list[str], folder: Path, work: Path) -> str:
     """Run a module that takes dbt's options, with its artifacts in `work`, not the user's target folder."""
-    quiet = ["--no-send-anonymous-usage-stats", "--no-use-colors", "--log-level-file", "none"]
+    quiet = ["--no-send-anonymous-usage-stats", "--no-use-colors", "--log-format", "text", "--log-level-file", "none"]
     paths = ["--target-path", str(work / "target"), "--log-path", str(work)]
     # With `-m`, Python would look in the project's folder first, and take a user's `random.py` for its own.
     start = "import runpy, sys; del sys.path[0]; runpy.run_module(sys.argv.pop(1), run_name='__main__')"
@@ -33,9 +52,18 @@ def run_dbt(program: list[str], options: list[str], folder: Path, work: Path) ->
     return (done.stdout + done.stderr).strip()
 
 
+def call(function: str, arguments: Sequence[Any], options: list[str], folder: Path, work: Path | None = None) -> Any:
+    """Call `module:function` with dbt's options and these arguments. If its process dies, this gives the output."""
+    with TemporaryFolder() as exchange:
+        (exchange / "arguments").write_bytes(pickle.dumps(arguments))
+        output = run_dbt(["python_gate.project.in_dbt", function, str(exchange)], options, folder, work or exchange)
+        answer = exchange / "answer"
+        return pickle.loads(answer.read_bytes()) if answer.exists() else output
+
+
 def listed(words: list[str], options: list[str], folder: Path, work: Path) -> tuple[list[dict[str, Any]], str]:
     """The nodes that `dbt ls` prints, and all of its output."""
-    output = run_dbt([_DBT, "ls", "--quiet", "--output", "json", *words], options, folder, work)
+    output = run_dbt([_DBT, "ls", "--quiet", "--log-level", "info", "--output", "json", *words], options, folder, work)
     return [json.loads(line) for line in output.splitlines() if line.startswith('{"')], output
 
 
@@ -46,12 +74,12 @@ def executed(words: list[str], options: list[str], folder: Path, work: Path) -> 
     return json.loads(report.read_bytes())["results"] if report.exists() else [], output
 
 
-def selected(options: list[str], folder: Path, select: Sequence[str], exclude: Sequence[str]) -> frozenset[str]:
+def selected(project: Project, select: Sequence[str], exclude: Sequence[str]) -> frozenset[str]:
     """The unique ids of the data tests that dbt's `--select` and `--exclude` pick."""
     words = ["--resource-type", "test", "--output-keys", "unique_id"]
     words += [*(["--select", *select] if select else []), *(["--exclude", *exclude] if exclude else [])]
     with TemporaryFolder() as work:
-        nodes, output = listed(words, options, folder, work)
+        nodes, output = listed(words, options_of(project), project.folder, work)
     found = frozenset(node["unique_id"] for node in nodes)
     if not found:
         raise ContractError(
@@ -60,33 +88,12 @@ def selected(options: list[str], folder: Path, select: Sequence[str], exclude: S
     return found
 
 
-def verdicts(tests: Sequence[Test], options: list[str], folder: Path) -> dict[str, Verdict]:
-    """dbt's verdict on each test by unique id, from one `dbt test`. The gate records them, so `dq.record` doesn't."""
-    words = ["test", "--quiet", "--no-fail-fast", "--indirect-selection", "empty"]
-    words += ["--vars", "{dq_record: false}", "--select", *(test.selector for test in tests)]
-    with TemporaryFolder() as work:
-        results, output = executed(words, options, folder, work)
-    ran = {
-        result["unique_id"]: Verdict(_STATUS.get(result["status"], "error"), result["failures"] or 0, result["message"])
-        for result in results
-    }
-    return {
-        test.unique_id: ran.get(test.unique_id, Verdict("error", 0, output or "dbt did not run it")) for test in tests
-    }
-
-
-def verdicts_on_copy(tests: Sequence[Test], project: Project, copy: Path, attach: dict[str, str]) -> dict[str, Verdict]:
-    """As `verdicts`, with the scratch database `copy` standing in for the warehouse, and other files read-only."""
-    target = project.target
-    output = {
-        "type": "duckdb",
-        "path": str(copy),
-        "schema": target.schema,
-        "threads": 2,
-        "settings": {"TimeZone": "UTC"},
-        "attach": [{"path": path, "alias": f'"{alias}"', "read_only": True} for alias, path in attach.items()],
-    }
-    profile = {target.profile: {"target": target.name, "outputs": {target.name: output}}}
-    copy.with_name("profiles.yml").write_text(json.dumps(profile))
-    options = ["--project-dir", str(project.folder), "--profiles-dir", str(copy.parent), "--target", target.name]
-    return verdicts(tests, options, project.folder)
+def verdicts(
+    project: Project, tests: Sequence[Test], function: str = "python_gate.project.dbt_tests:run", *arguments: Any
+) -> dict[str, Verdict]:
+    """dbt's verdict on each test by unique id, from one `dbt test`."""
+    unique_ids = [test.unique_id for test in tests]
+    answer = call(function, [unique_ids, *arguments], options_of(project), project.folder)
+    if isinstance(answer, str):
+        return dict.fromkeys(unique_ids, Verdict("error", 0, answer))
+    return {unique_id: answer.get(unique_id, Verdict("error", 0, "dbt did not run it")) for unique_id in unique_ids}

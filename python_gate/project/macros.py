@@ -45,7 +45,7 @@ def quote_mark(adapter: str) -> str:
 class Macros:
     """The namespace `dq`, for one dbt adapter. A macro is compiled when it is first used."""
 
-    def __init__(self, adapter: str, graph: Any = None) -> None:
+    def __init__(self, adapter: str, graph: Any = None, project_name: str = "") -> None:
         import jinja2
 
         def dispatch(name: str, package: str) -> Any:
@@ -57,6 +57,7 @@ class Macros:
         self._jinja.globals |= {
             "dq": self,
             "graph": graph,
+            "project_name": project_name,
             "return": _return,
             "exceptions": SimpleNamespace(raise_compiler_error=_refuse),
             "adapter": SimpleNamespace(dispatch=dispatch, quote=self.quote),

@@ -9,10 +9,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from python_gate.contract import Column, Contract, Test
+from dbt.flags import get_flags
+from dbt_common.exceptions import DbtBaseException
+
+from python_gate.contract import Column, Contract, Target, Test
 from python_gate.errors import ContractError
 from python_gate.project import lines, macros, settings, sql_reader
-from python_gate.project.arguments import Renderer
+from python_gate.project.arguments import Renderer, is_volatile
+from python_gate.project.compiler import Compiler, Queried
+from python_gate.project.overrides import Overrides
 from python_gate.rules import MODEL
 from python_gate.sql import Relation
 
@@ -52,39 +57,62 @@ def _refuse_misplaced(*spots: lines.Spot) -> None:
             raise ContractError(f"{stray}: `dq` is outside `meta`. Move it to `config: {{meta: {{dq: ...}}}}`.")
 
 
+def _tested_id(test: Any, manifest: Any) -> str | None:
+    """The table that a generic test is written on. A source's test says so only in its argument `model`."""
+    if source := _SOURCE.search(test.test_metadata.kwargs.get("model", "")):
+        found = manifest.resolve_source(source[1], source[2], manifest.metadata.project_name, test.package_name)
+        return getattr(found, "unique_id", None)
+    return test.attached_node  # type: ignore[no-any-return]
+
+
+def _dbt_duckdb_settings(source: Any) -> dict[str, Any]:
+    return {**source.meta, **source.config.extra}
+
+
 class Reader:
-    def __init__(self, config: Any, manifest: Any) -> None:
-        self.config, self.manifest, self.adapter = config, manifest, config.credentials.type
-        self.renderer, self.read = Renderer(config, manifest), cache(lines.read)
+    def __init__(self, config: Any, manifest: Any, target: Target) -> None:
+        self.config = config
+        self.manifest = manifest
+        self.target = target
+        self.adapter = target.adapter
+        self.compiler = Compiler(config, manifest)
+        self.overrides = Overrides(self.compiler)
+        self.renderer = Renderer(config, manifest)
+        self.read = cache(lines.read)
         manifest.build_flat_graph()
-        self.with_graph = macros.Macros(self.adapter, manifest.flat_graph)
-        tables = (*manifest.nodes.values(), *manifest.sources.values())
-        self.has_sensitive = any("sensitive" in str(_meta(c)) for node in tables for c in node.columns.values())
+        manifest.build_parent_and_child_maps()
+        self.with_graph = macros.Macros(self.adapter, manifest.flat_graph, config.project_name)
+        built = [node for node in manifest.nodes.values() if node.resource_type in ("model", "seed", "snapshot")]
+        self.tables = {node.unique_id: node for node in (*manifest.sources.values(), *built)}
+        columns = (column for node in self.tables.values() for column in node.columns.values())
+        self.has_sensitive = any("sensitive" in str(_meta(column)) for column in columns)
         self.macro_packages: dict[str, set[str]] = defaultdict(set)
         for macro in manifest.macros.values():
             self.macro_packages[macro.name].add(macro.package_name)
+        flags = get_flags()
+        self.warnings_fail = bool(flags.WARN_ERROR or flags.WARN_ERROR_OPTIONS.includes("LogTestResult"))
 
     def contracts(self) -> dict[str, Contract]:
-        sources = {(node.source_name, node.name): node.unique_id for node in self.manifest.sources.values()}
-        own, readers = defaultdict(list), defaultdict(list)
+        own = defaultdict(list)
+        readers = defaultdict(list)
         for node in self.manifest.nodes.values():
             if node.resource_type != "test":
                 continue
-            if metadata := getattr(node, "test_metadata", None):
-                source = _SOURCE.search(metadata.kwargs.get("model", ""))
-                own[sources.get((source[1], source[2])) if source else node.attached_node].append(node)
+            if hasattr(node, "test_metadata"):
+                own[_tested_id(node, self.manifest)].append(node)
             elif node.config.enabled:
-                first, *others = sorted(node.depends_on.nodes) or [None]
+                first, *others = sorted({*node.depends_on.nodes} & self.tables.keys()) or [None]
                 own[first].append(node)
                 for other in others:
                     readers[other].append(node)
-        tables = [node for node in self.manifest.nodes.values() if node.resource_type in ("model", "seed", "snapshot")]
-        found = [self.contract(node, own[node.unique_id], readers[node.unique_id])
-                 for node in (*self.manifest.sources.values(), *tables)]  # fmt: skip
+        found = [self.contract(node, own[unique_id], readers[unique_id]) for unique_id, node in self.tables.items()]
         if loose := [node for node in own[None] if node.config.enabled]:  # singular tests that name no table
             tests = tuple(self.configured(node, node.name, lines.Spot(node.original_file_path), None) for node in loose)
-            found.append(Contract(str(self.config.project_name), "project", tests=tests))
+            found.append(Contract(self.name(self.config.project_name), "project", tests=tests))
         return {contract.name: contract for contract in found}
+
+    def name(self, unique_id: str) -> str:
+        return str(self.with_graph.table_name(self.with_graph.graph_node(unique_id)))
 
     def spot(self, node: Any) -> lines.Spot:
         package, _, path = (getattr(node, "patch_path", None) or node.file_id).partition("://")
@@ -96,9 +124,8 @@ class Reader:
         parent = top["sources"].named(node.source_name) if is_source else top
         spot = parent["tables" if is_source else f"{node.resource_type}s"].named(node.name)
         meta = _meta(getattr(node, "source_meta", {}), node)
-        version = f".v{node.version}" if getattr(node, "version", None) else ""
         contract = Contract(
-            name=f"{node.source_name}.{node.name}" if is_source else node.name + version,
+            name=self.name(node.unique_id),
             kind=str(node.resource_type),
             relation=Relation(node.relation_name or ""),
             database=node.database or "",
@@ -109,6 +136,7 @@ class Reader:
             description=node.description,
             location=str(spot),
             unique_id=node.unique_id,
+            is_external=is_source and "external_location" in _dbt_duckdb_settings(node),
             materialized="" if is_source else node.config.materialized,
             audited=not is_source and _is_audited(node),
         )
@@ -132,9 +160,27 @@ class Reader:
                 settings=chosen,
                 key_tests=settings.key_tests(chosen, locate("key"), contract.owner, self.adapter),
                 tests=contract.tests + self.freshness(node, contract, spot),
+                unserved=self.unserved(node, contract),
+                volatile=contract.volatile or is_volatile(node.loaded_at_query or ""),
             )
         except ContractError as error:
             return replace(contract, fault=f"The contract of {contract.name} is faulty. {error}")
+
+    def unserved(self, source: Any, contract: Contract) -> str | None:
+        if "plugin" in _dbt_duckdb_settings(source):
+            return (
+                f"{contract.location}: dbt fills {contract.name} through its `plugin`, which the gate doesn't serve. "
+                "Remove that setting to have the gate load the table."
+            )
+        children = (self.manifest.nodes.get(child) for child in self.manifest.child_map[source.unique_id])
+        reader = next(filter(None, children), None)
+        given = reader and self.overrides.redirected(reader, source)
+        if given and contract.relation not in given:
+            return (
+                f"For {contract.name}, the project's own `source` macro gives {given.strip()}, so dbt would not read "
+                f"rows that land in {contract.relation}. Name that table in the source's YAML instead."
+            )
+        return None
 
     def inherited(self, node: Any, tests: list[Any]) -> frozenset[str]:
         """The sensitive columns upstream of a table, and those of other tables that its tests name."""
@@ -198,6 +244,7 @@ class Reader:
             columns=tuple(subject["columns"]),
             skip=None if hasattr(node, "test_metadata") else _SINGULAR,
             severity=config.severity.lower(),
+            warning_fails=self.warnings_fail,
             warn_if=config.warn_if,
             error_if=config.error_if,
             fail_calc=config.fail_calc,
@@ -207,7 +254,6 @@ class Reader:
             description=node.description,
             location=str(spot),
             unique_id=node.unique_id,
-            selector=f"resource_type:test,fqn:{'.'.join(node.fqn)}",
             **settings.checked(meta.get("dq"), settings.TEST, lambda name: str(spot)),
         )
 
@@ -217,10 +263,37 @@ class Reader:
         test = replace(test, arguments=arguments, references=tuple(filter(None, (r.relation_name for r in references))))
         if test.test == "recency":  # dbt-utils' test of freshness, which has no rule to say so
             test = replace(test, kind="freshness")
-        name = self.rule_name(node)
-        if name is None or not all(reference.relation_name for reference in references):  # an ephemeral model has none
-            return test
-        return self.with_rule(contract, test, name, arguments)
+        package = self.package_of(node)
+        name = node.test_metadata.name
+        rule = name if package == "dq" else f"{package}_{name}"
+        has_rule = package in ("dq", "dbt", "dbt_utils") and macros.has_rule(rule)
+        if not has_rule and package not in self.macro_packages[f"test_{name}"]:
+            advice = f"Did you mean dq.{name}?" if macros.has_rule(name) else "Check its name, and run `dbt deps`."
+            raise ContractError(f"No such test is installed. {advice}")
+        if not has_rule:
+            return replace(test, needs_dbt="the gate has no rule for it")
+        if reason := self.why_only_dbt(contract, node, str(package), arguments):
+            return replace(test, needs_dbt=reason)
+        return self.with_rule(contract, test, rule, arguments)
+
+    def why_only_dbt(self, contract: Contract, node: Any, package: str, arguments: dict[str, Any]) -> str | None:
+        tables = [self.tables[unique_id] for unique_id in node.depends_on.nodes if unique_id in self.tables]
+        if contract.unique_id not in node.depends_on.nodes:
+            return "dbt runs it on another package's table of that name"
+        for table in tables:
+            database = self.target.find(table.database or "")
+            if not table.relation_name:
+                return f"it reads the ephemeral model {table.name}"
+            if table.resource_type == "source" and "plugin" in _dbt_duckdb_settings(table):
+                return f"it reads {table.name}, which a plugin fills"
+            if database and database.unserved and table.unique_id != contract.unique_id:
+                return f"it reads {table.name}, whose database is {database.unserved}"
+        override = (
+            self.overrides.of_running(node)
+            or self.overrides.of_macro(node, package, arguments)
+            or self.overrides.of_references(node, tables)
+        )
+        return override and f"its meaning is changed by {override}"
 
     def with_rule(self, contract: Contract, test: Test, macro: str, arguments: dict[str, Any]) -> Test:
         relations = (contract.relation, *test.references)
@@ -229,24 +302,11 @@ class Reader:
         rule = sql_reader.rule(macro, arguments, context)
         return replace(test, rule=rule, kind=sql_reader.kind_of(rule))
 
-    def rule_name(self, node: Any) -> str | None:
-        """The macro that means what this test means, unless the project has changed that meaning."""
-        name = node.test_metadata.name
-        defined = self.macro_packages[f"test_{name}"]
+    def package_of(self, node: Any) -> str | None:
+        """Whose macro a generic test is: that of its namespace, else the nearest that has one of its name."""
+        defined = self.macro_packages[f"test_{node.test_metadata.name}"]
         nearest = (package for package in (node.package_name, self.config.project_name, "dbt") if package in defined)
-        package = node.test_metadata.namespace or next(nearest, None)
-        dispatched = [f"test_{name}"] * (package != "dq") + ["get_where_subquery"] * bool(node.config.where)
-        changes = [f"{prefix}__{macro}" for macro in dispatched for prefix in ("default", self.adapter)]
-        changes += ["get_where_subquery"] * bool(node.config.where)
-        if any(self.config.project_name in self.macro_packages[macro] for macro in changes):
-            return None
-        rule = name if package == "dq" else f"{package}_{name}"
-        if macros.has_rule(rule) and package in ("dq", "dbt", "dbt_utils"):
-            return str(rule)
-        if package not in defined:
-            advice = f"Did you mean dq.{name}?" if macros.has_rule(name) else "Check its name, and run `dbt deps`."
-            raise ContractError(f"No such test is installed. {advice}")
-        return None
+        return node.test_metadata.namespace or next(nearest, None)
 
     def freshness(self, node: Any, contract: Contract, spot: lines.Spot) -> tuple[Test, ...]:
         """The source's own `freshness:`, which `dbt source freshness` would judge."""
@@ -270,7 +330,19 @@ class Reader:
         if not field and not node.loaded_at_query:
             return (replace(test, skip="the source has no `loaded_at_field` to judge freshness by"),)
         newest = f"select max({field}) from {MODEL}" + (f" where {condition}\n" if condition else "")
-        newest = re.sub(r"\{\{\s*this\s*\}\}", MODEL, node.loaded_at_query) + "\n" if node.loaded_at_query else newest
+        if node.loaded_at_query:
+            newest = self.loaded_at_query(node, contract, spot)
         words = " and ".join(f"{level} {value:g} h" for level, value in hours.items())
         arguments = {"newest": newest, "seconds": min(hours.values()) * 3600, "words": f"fresh data: {words}"}
         return (self.with_rule(contract, test, "dbt_source_freshness", arguments),)
+
+    def loaded_at_query(self, node: Any, contract: Contract, spot: lines.Spot) -> str:
+        """As dbt renders it, with the tested rows in the source's place."""
+        try:
+            query = self.compiler.render(node.loaded_at_query, node)
+        except Queried:
+            raise ContractError(f"{spot}: `loaded_at_query` asks the warehouse in Jinja. Write it as SQL.") from None
+        except DbtBaseException as error:
+            raise ContractError(f"{spot}: `loaded_at_query` can't be rendered. Fix it.\n{error}") from None
+        context = sql_reader.Context(self.adapter, contract.identifier, (contract.relation,))
+        return sql_reader.template(query, context).bind({contract.relation: MODEL}) + "\n"

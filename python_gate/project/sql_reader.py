@@ -82,7 +82,7 @@ def template(text: str, context: Context) -> Template:
     statement = _SELECT + text
     parts: list[str | Placeholder] = []
     position = len(_SELECT)
-    for start, end, placeholder in _placeholders(statement, context):
+    for start, end, placeholder in sorted([*_placeholders(statement, context), *_files(statement, context)]):
         parts += [statement[position:start], placeholder]
         position = end
     return Template((*parts, statement[position:]))
@@ -109,15 +109,33 @@ def _placeholders(statement: str, context: Context) -> Iterator[tuple[int, int, 
             yield name.words[0].start, name.words[-1].end + 1, placeholder
 
 
+def _files(statement: str, context: Context) -> Iterator[tuple[int, int, Placeholder]]:
+    """As `_placeholders`, for external sources: each is a path, or SQL that reads one."""
+    tokens = _tokens(statement, context.dialect)
+    for relation in dict.fromkeys(context.relations):
+        own = _tokens(relation, context.dialect)
+        if _is_a_name(own):
+            continue
+        for at, before in enumerate(tokens):
+            words = tokens[at + 1 : at + 1 + len(own)]
+            is_read = before.token_type in (TokenType.FROM, TokenType.JOIN, TokenType.COMMA)
+            if is_read and [word.text for word in words] == [word.text for word in own]:
+                yield words[0].start, words[-1].end + 1, Placeholder(relation)
+
+
+def _is_a_name(tokens: Sequence[Token]) -> bool:
+    return not any(token.token_type in (TokenType.STRING, TokenType.L_PAREN) for token in tokens)
+
+
 def _known_names(context: Context) -> dict[tuple[str, ...], Placeholder]:
     known: dict[tuple[str, ...], Placeholder] = {
         (MODEL,): Placeholder(MODEL, sql.name(context.identifier, mark=context.quote_mark)),
         (CLOCK,): Placeholder(CLOCK),
     }
     for relation in context.relations:
-        names = _dotted_names(_tokens(relation, context.dialect))
-        if len(names) == 1 and len(names[0].words) > 1:
-            [name] = names
+        tokens = _tokens(relation, context.dialect)
+        if _is_a_name(tokens) and len(tokens) > 1:
+            [name] = _dotted_names(tokens)
             placeholder = Placeholder(relation, sql.name(name.words[-1].text, mark=context.quote_mark))
             known[name.lower_parts] = placeholder
             known.setdefault(name.lower_parts[-2:], placeholder)  # it may be written without its database
@@ -168,6 +186,7 @@ def _reads_of(fields: dict[str, Any], templates: Iterable[Template], context: Co
         has_window=any(part.has_window for part in parts),
         has_subquery=any(part.has_subquery for part in parts),
         any_column=any(part.any_column for part in (*parts, *others)),
+        other_tables=any(part.other_tables for part in (*parts, *others)),
     )
 
 
@@ -187,6 +206,7 @@ def _reads(statement: str, context: Context) -> Reads:
         return ANYTHING
     words = sorted(tree.find_all(exp.Identifier, exp.Var), key=lambda word: word.meta.get("start", len(statement)))
     tables = {context.identifier.lower(), *(table.alias_or_name.lower() for table in tree.find_all(exp.Table))}
+    own_tables = {MODEL, *(cte.alias for cte in tree.find_all(exp.CTE))}
     bare_columns = {column.name.lower() for column in tree.find_all(exp.Column) if not column.table}
     return Reads(
         columns=tuple(dict.fromkeys(word.name.lower() for word in words if not _names_a_table(word))),
@@ -194,6 +214,7 @@ def _reads(statement: str, context: Context) -> Reads:
         has_window=tree.find(exp.Window) is not None,
         has_subquery=any(query is not tree for query in tree.find_all(exp.Select)),
         any_column=tree.find(exp.Columns, exp.PositionalColumn) is not None or _has_open_star(tree),
+        other_tables=any(table.db or table.name not in own_tables for table in tree.find_all(exp.Table)),
     )
 
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from python_gate.batch import Fault
+from python_gate.batch import Fault, refused_by_table
 from python_gate.change import Change
 from python_gate.errors import SqlError
 from python_gate.store import exports, quarantine, table
@@ -50,11 +50,8 @@ def _write_rows(history: History, change: Change) -> None:
 
 
 def _refusal(change: Change, error: SqlError) -> Fault:
-    advice = "it must be a table with these columns"
-    if error.kind == "constraint":
-        advice = "add its constraint to the contract as a test"
     examples = () if change.contract.sensitive else (str(error).splitlines()[0],)
-    return Fault("schema", "rows that the stored table takes", f"the table refused them; {advice}", examples=examples)
+    return refused_by_table(error.kind == "constraint", examples)
 
 
 def _details(change: Change, project_folder: Path) -> dict[str, Any]:

@@ -15,11 +15,11 @@ from python_gate.store.history import History
 
 
 @contextmanager
-def noted(state_dir: Path, jobs: Sequence[Job], call: Call) -> Iterator[None]:
+def noted(folder: Path, jobs: Sequence[Job], call: Call) -> Iterator[None]:
     """The system releases the note's lock when the process dies, however it dies."""
     from filelock import FileLock  # a check is spared its import
 
-    note = state_dir / "running" / f"{call.run_id}.json"
+    note = folder / f"{call.run_id}.json"
     lock = note.with_suffix(".lock")
     shared: dict[str, str | None] = {"run_id": call.run_id, "command": call.command, "run_at": str(call.clock)}
     runs = [
@@ -41,9 +41,9 @@ def noted(state_dir: Path, jobs: Sequence[Job], call: Call) -> Iterator[None]:
         note.unlink(missing_ok=True)
 
 
-def abandoned(state_dir: Path | None, but: str = "") -> list[Path]:
+def abandoned(folder: Path | None, but: str = "") -> list[Path]:
     """The notes of dead processes. `but` is the id of this run."""
-    if state_dir is None or not (folder := state_dir / "running").is_dir():
+    if folder is None or not folder.is_dir():
         return []
     notes = [folder / name for name in os.listdir(folder) if name.endswith(".json") and name != f"{but}.json"]
     return [note for note in notes if _is_free(note.with_suffix(".lock"))]

@@ -16,13 +16,15 @@ from python_gate.store.history import History, time
 
 
 def shape(history: History, contract: Contract) -> TableShape:
+    if contract.is_external:  # a file for it is judged alone
+        return TableShape()
     db = history.db
     spellings = {}
     if history.exists:  # each landed run stores all that is known so far
         landed = f"{history.table('runs')} where {loads.is_landed(history, contract.name)}"
         [(latest,)] = db.rows(f"select max_by(spellings, recorded_at) from {landed}")
         spellings = json.loads(latest or "{}")
-    return TableShape(db.columns(contract.relation), spellings)
+    return db.shape(contract)._replace(spellings=spellings)
 
 
 def state(history: History, call: Call, job: Job, batch: Batch, table: TableShape, since: dt.datetime) -> TableState:

@@ -39,11 +39,12 @@ def table(name, columns=None, dq=None, data_tests=(), config=None, owner="stock"
     return {"name": name, "config": {"meta": meta, **(config or {})}, "columns": described, "data_tests": [*data_tests]}
 
 
-def make_project(folder, tables=(), files=None, package=True, **settings):
+def make_project(folder, tables=(), files=None, package=True, profile_settings=None, **settings):
     """A project with the source `s` in the schema `raw`. The package is put where `dbt deps` would put it."""
     folder = Path(folder)
     output = {"type": "duckdb", "path": str(folder / "warehouse.duckdb"), "threads": 2, "keep_open": False}
     output["retries"] = {"connect_attempts": 7, "retryable_exceptions": ["IOException", "ResourceInUseException"]}
+    output |= profile_settings or {}
     source = {"name": "s", "schema": "raw", "tables": [*tables]}
     flags = {"send_anonymous_usage_stats": False}
     write(folder, {
@@ -59,8 +60,8 @@ def make_project(folder, tables=(), files=None, package=True, **settings):
     return folder
 
 
-def query(folder, text):
-    with duckdb.connect(str(Path(folder, "warehouse.duckdb"))) as con:
+def query(folder, text, file="warehouse.duckdb"):
+    with duckdb.connect(str(Path(folder, file))) as con:
         con.execute("set TimeZone = 'UTC'")
         return con.execute(text).fetchall()
 
@@ -69,3 +70,14 @@ def dbt_results(folder):
     """The last dbt run's status and count, by node name."""
     results = json.loads(Path(folder, "target/run_results.json").read_text())["results"]
     return {result["unique_id"].split(".")[2]: (result["status"], result["failures"]) for result in results}
+
+
+def named(name, test, **arguments):
+    """A test's YAML, under a name by which its verdict can be found."""
+    return {test: {"name": name, "arguments": arguments}}
+
+
+def verdicts(*results):
+    """The status and count of each of dbt's tests in some results of the gate, as `dbt_results` gives them."""
+    checks = [check for result in results for check in result.checks if check.kind != "gate"]
+    return {check.name: (check.status, 0 if check.status == "pass" else check.failures) for check in checks}

@@ -6,25 +6,28 @@ import itertools
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import duckdb
 
 from python_gate import inputs, sql
 from python_gate.batch import ROW, Batch, Fingerprint
-from python_gate.contract import Column, Contract, Project, Test
+from python_gate.contract import Column, Contract, Database, Project, Test
 from python_gate.database import Answer, Db, Extract, Item, Kept
+from python_gate.destinations.duckdb import definition
 from python_gate.destinations.duckdb.dialect import DUCKDB
+from python_gate.destinations.duckdb.session import Session
 from python_gate.errors import SqlError, SqlErrorKind
 from python_gate.inputs import fingerprint
 from python_gate.inputs.workbench import Connection, failures_worded, scratch
-from python_gate.job import Job
+from python_gate.job import Job, TableShape
 from python_gate.result import Verdict
 from python_gate.sql import Dialect, Predicate, Relation
 
-if TYPE_CHECKING:
-    from python_gate.destinations.duckdb.warehouse import Warehouse
+Hold = Callable[[bool], AbstractContextManager[Any]]  # attaches the files, for writing or not
 
 _HASHES_FROM = 30_000  # rows; below this, grouping keys by value is quicker than grouping their hashes first
 _NUMPY_FROM = 500_000  # rows; below this, importing NumPy to sort the hashes costs more than it saves
@@ -39,6 +42,7 @@ _ERROR_KINDS: dict[type[Exception], SqlErrorKind] = {
     duckdb.InvalidInputException: "damaged input",
     duckdb.Error: "damaged input",  # Parquet's reader raises the bare class
 }
+_PLAIN_TYPES: set[str] = set()  # the names that DuckDB is known to have by itself
 _numbers = itertools.count()
 
 
@@ -48,8 +52,11 @@ def _worded() -> Iterator[None]:
         with failures_worded():
             yield
     except duckdb.Error as error:
-        text = str(error).split("\n\nLINE ")[0].strip()
-        raise SqlError(text, type(error).__name__, _ERROR_KINDS.get(type(error), "other")) from None
+        raise _refusal(error, _ERROR_KINDS.get(type(error), "other")) from None
+
+
+def _refusal(error: Exception, kind: SqlErrorKind) -> SqlError:
+    return SqlError(str(error).split("\n\nLINE ")[0].strip(), type(error).__name__, kind)
 
 
 class DuckDb:
@@ -58,18 +65,28 @@ class DuckDb:
     has_transactions = True
     is_local = True
 
-    def __init__(self, con: Connection, warehouse: Warehouse, is_borrowed: bool = False) -> None:
+    def __init__(self, con: Connection, session: Session, database: Database, hold: Hold) -> None:
         self.con = con
-        self.history_schema = sql.name(warehouse.target.database, "dq")
-        self._warehouse = warehouse
-        self._is_borrowed = is_borrowed
+        self.history_schema = sql.name(database.name, "dq")
+        self.default_collation = session.collation
+        self._session = session
+        self._database = database
+        self._hold = hold
         self._repeated_hashes: dict[str, Relation | None] = {}
+
+    @cached_property
+    def as_dbt(self) -> DuckDb:
+        return _AsDbt(self.con, self._session, self._database, self._hold)
 
     @contextmanager
     def hold(self, write: bool) -> Iterator[None]:
-        self._repeated_hashes.clear()  # stored rows may have changed
-        with self._warehouse.held(self.con, write, self._is_borrowed):
+        self.as_dbt._repeated_hashes.clear()  # stored rows may have changed
+        self._repeated_hashes.clear()
+        with self._hold(write):
             yield
+
+    def _running(self, query: str) -> AbstractContextManager[None]:
+        return _worded()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -83,16 +100,17 @@ class DuckDb:
         self.rows("commit")
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
-        with _worded():
+        with self._running(query):
             return self.con.execute(query).fetchall()
 
     def records(self, query: str) -> list[dict[str, str | None]]:
-        rows = self.rows(f"select columns(*)::varchar from ({query})")
-        names = [column[0] for column in self.con.description]
+        with self._running(query):
+            rows = self.con.execute(f"select columns(*)::varchar from ({query})").fetchall()
+            names = [column[0] for column in self.con.description]
         return [dict(zip(names, row, strict=True)) for row in rows]
 
     def arrow(self, query: str) -> Any:
-        with _worded():
+        with self._running(query):
             return self.con.sql(query).to_arrow_table()
 
     def frame(self, query: str) -> Any:
@@ -120,13 +138,18 @@ class DuckDb:
         return self.keep(f"""select unnest(from_json({listed}, '["VARCHAR"]')) as value""").relation
 
     def columns(self, relation: Relation) -> dict[str, str]:
+        query = f"select * from {relation} limit 0"
         try:
-            self.rows(f"select * from {relation} limit 0")
+            with self._running(query):
+                self.con.execute(query).fetchall()
+                return {column[0]: str(column[1]) for column in self.con.description}
         except SqlError as error:
             if error.kind == "mismatch":
                 return {}
             raise
-        return {column[0]: str(column[1]) for column in self.con.description}
+
+    def shape(self, contract: Contract) -> TableShape:
+        return definition.shape(self, contract)
 
     def insert(self, table: Relation, rows: Sequence[Mapping[str, Any]]) -> None:
         """Rows go as one JSON value, which DuckDB reads many times faster than a list of literals."""
@@ -139,7 +162,30 @@ class DuckDb:
     def stage(self, job: Job) -> Extract:
         for name, frame in job.frames.items():
             self.con.register(name, _as_arrow(name, frame))
-        return inputs.stage(job.data, job.contract, self.con)
+        return inputs.stage(job.data, self._with_plain_types(job.contract), self.con)
+
+    def _with_plain_types(self, contract: Contract) -> Contract:
+        """A `data_type` may name a type of the warehouse's own, such as an enum. Data is read without the warehouse."""
+        unknown = {column.data_type for column in contract.columns if column.data_type} - _PLAIN_TYPES
+        _PLAIN_TYPES.update(name for name in unknown if self._spelled_out(name))
+        if not unknown - _PLAIN_TYPES:
+            return contract
+        with self.hold(write=False):
+            own = {name: self._spelled_out(name) or name for name in unknown - _PLAIN_TYPES}
+        columns = (replace(each, data_type=own.get(str(each.data_type), each.data_type)) for each in contract.columns)
+        return replace(contract, columns=tuple(columns))
+
+    def _spelled_out(self, data_type: str) -> str | None:
+        try:
+            return str(self.con.sqltype(data_type))
+        except duckdb.Error:
+            return None
+
+    def settled(self, batch: Batch) -> Batch:
+        """A table of its own is typed once and for all, and keeps Arrow's kernels, which know no settings, away."""
+        if batch.relation is None or not self._session.changes(batch):
+            return batch
+        return batch._replace(relation=self.keep(f"select * from {batch.relation}").relation, arrow=None)
 
     def declared_type(self, column: Column) -> str:
         return column.data_type or self.dialect.text_type
@@ -154,7 +200,7 @@ class DuckDb:
 
     def suspects(self, rows: str, size: int, key: Sequence[str]) -> Predicate | None:
         """Finding the hashes that repeat is several times quicker than grouping the keys."""
-        if size < _HASHES_FROM:
+        if size < _HASHES_FROM or self.default_collation:
             return sql.TRUE
         hashed = f"hash({', '.join(key)})"
         query = f"select {hashed} as _dq_hash from {rows}"
@@ -177,7 +223,7 @@ class DuckDb:
         parts = -(-size // _SORT_AT_ONCE)
         for part in range(parts):
             query = hashes if parts == 1 else f"{hashes} where _dq_hash % {parts} = {part}"
-            with _worded():
+            with self._running(query):
                 ordered = self.con.execute(query).fetchnumpy()["_dq_hash"]
             ordered.sort()
             found.append(ordered[1:][ordered[1:] == ordered[:-1]])
@@ -190,8 +236,8 @@ class DuckDb:
         def on_a_cursor(item: Item) -> Answer:
             with self.con.cursor() as cursor:
                 cursors.append(cursor)
-                cursor.execute(f"use {self._warehouse.catalog}; set TimeZone = 'UTC'; set enable_progress_bar = false")
-                return work(DuckDb(cursor, self._warehouse), item)
+                cursor.execute(f"use {self._session.catalog}; set TimeZone = 'UTC'; set enable_progress_bar = false")
+                return work(DuckDb(cursor, self._session, self._database, self._hold), item)
 
         with ThreadPoolExecutor(_TABLES_AT_ONCE) as pool:
             try:
@@ -209,21 +255,54 @@ class DuckDb:
 
         return stand_in.verdicts(self, project, contract, rows, tests)
 
-    @contextmanager
-    def using_history(self, create: Callable[[str], Sequence[str]] | None) -> Iterator[Connection]:
-        """The bare connection, on which the history's tables need no schema before their names.
+    def with_history_in(self, database: str) -> DuckDb:
+        return DuckDb(self.con, self._session, Database(database), self._hold)
 
-        Where there is no history, `create` gives the statements for an empty one in a schema.
-        """
-        if create is None:
-            self.rows(f"use {self.history_schema}")
-            yield self.con
-            return
+    @contextmanager
+    def using_history(self) -> Iterator[Connection]:
+        """The bare connection, on which the history's tables need no schema before their names."""
+        self.rows(f"use {self.history_schema}")
+        yield self.con
+
+    @contextmanager
+    def using_scratch(self, create: Callable[[str], Sequence[str]]) -> Iterator[Connection]:
+        """As `using_history`, in a schema that is in memory. `create` gives the statements that fill it."""
         try:
-            self.rows(";\n".join(["attach ':memory:' as _dq_empty", *create("_dq_empty.dq"), "use _dq_empty.dq"]))
+            self.rows(";\n".join(["attach ':memory:' as _dq_scratch", *create("_dq_scratch.dq"), "use _dq_scratch.dq"]))
             yield self.con
         finally:
-            self.rows(f"use {self._warehouse.catalog}; detach database if exists _dq_empty")
+            self.rows(f"use {self._session.catalog}; detach database if exists _dq_scratch")
+
+
+class _AsDbt(DuckDb):
+    """Runs users' SQL, which may name files and functions that the gate's own never does."""
+
+    @cached_property
+    def as_dbt(self) -> DuckDb:
+        return self
+
+    @contextmanager
+    def _running(self, query: str) -> Iterator[None]:
+        with _worded(), self._session.applied(self.con):
+            try:
+                yield
+            except duckdb.IOException as error:
+                if self._can_plan(query):
+                    raise
+                raise _refusal(error, "mismatch") from None  # a file that it names is missing: the disk is fine
+            except duckdb.CatalogException as error:
+                if not self._session.unloaded:
+                    raise
+                keys = " or ".join(f"`{key}`" for key in self._session.unloaded)
+                cause = f"{_refusal(error, 'mismatch')}\nThe gate doesn't load the profile's {keys}."
+                raise SqlError(cause, type(error).__name__, "mismatch") from None
+
+    def _can_plan(self, query: str) -> bool:
+        try:
+            self.con.execute(f"explain {query}").fetchall()
+        except duckdb.IOException:
+            return False
+        return True
 
 
 def _as_arrow(name: str, frame: Any) -> Any:

@@ -1,49 +1,120 @@
-"""A stand-in for the warehouse, on which real dbt tests a batch."""
+"""A stand-in for the warehouse, on which real dbt tests a batch. Nothing outside it can be written."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
+
+import duckdb
 
 from python_gate import sql
-from python_gate.contract import Contract, Project, Test
+from python_gate.contract import Contract, Project, Target, Test
 from python_gate.database import Db
-from python_gate.errors import SqlError
-from python_gate.project.commands import verdicts_on_copy
+from python_gate.inputs.workbench import Connection
+from python_gate.project import commands
 from python_gate.result import Verdict
 from python_gate.sql import Relation
 from python_gate.temporary import TemporaryFolder
 
-_REAL = "_dq_warehouse"  # the name under which dbt attaches the warehouse
+_REAL = "_dq_real_"  # before the name of a file that has a stand-in
 _COPY = "_dq_copy"
 
 
+class StandIn(NamedTuple):
+    target: Target
+    source_id: str
+    database: str  # the source's
+    folder: Path
+
+    def file(self, database: str) -> Path:
+        return self.folder / f"{database}.duckdb"
+
+
 def verdicts(db: Db, project: Project, contract: Contract, rows: Relation, tests: Sequence[Test]) -> dict[str, Verdict]:
-    target = project.target
-    attach = {_REAL: str(target.path)} if target.path and target.path.exists() else {}
     with TemporaryFolder() as folder:
-        copy = folder / f"{target.database}.duckdb"
-        _write(db, contract, rows, copy)
-        return verdicts_on_copy(tests, project, copy, attach | dict(target.attach))
+        database = project.target.find(contract.database)
+        stand_in = StandIn(project.target, contract.unique_id, database.name if database else contract.database, folder)
+        _write(db, contract, rows, stand_in.file(stand_in.database))
+        return commands.verdicts(project, tests, f"{__name__}:run_tests", stand_in)
 
 
 def _write(db: Db, contract: Contract, rows: Relation, copy: Path) -> None:
-    """The rows take the source table's place, and every other table is a view of the real one."""
-    listed = "select table_schema, table_name from information_schema.tables where table_catalog = current_database()"
-    others = [(schema, table) for schema, table in db.rows(listed) if schema != "dq"]
+    names = sql.names(name for name in db.columns(rows) if not name.startswith("_dq_"))
     try:
-        db.rows(f"attach {sql.literal(copy)} as {_COPY}; attach ':memory:' as {_REAL}")
-        for schema in {contract.schema, *(schema for schema, _ in others)}:
-            for catalog in (_COPY, _REAL):
-                db.rows(f"create schema if not exists {sql.name(catalog, schema)}")
-        names = sql.names(name for name in db.columns(rows) if not name.startswith("_dq_"))
+        db.rows(f"attach {sql.literal(copy)} as {_COPY}")
+        db.rows(f"create schema if not exists {sql.name(_COPY, contract.schema)}")
         db.rows(f"create table {sql.name(_COPY, contract.schema, contract.identifier)} as select {names} from {rows}")
-        for parts in others:
-            # A view is bound when it is made, so an empty twin stands under the real one's name until dbt attaches it.
-            twin = sql.name(_REAL, *parts)
-            with suppress(SqlError):  # the source itself, or a broken view
-                db.rows(f"create table {twin} as from {sql.name(contract.database, *parts)} limit 0")
-                db.rows(f"create view {sql.name(_COPY, *parts)} as from {twin}")
     finally:
-        db.rows(f"detach database if exists {_COPY}; detach database if exists {_REAL}")
+        db.rows(f"detach database if exists {_COPY}")
+
+
+def run_tests(options: list[str], unique_ids: Sequence[str], stand_in: StandIn) -> dict[str, Verdict] | str:
+    """Runs in dbt's process. dbt keeps the real profile, and only its connection is changed."""
+    from dbt.adapters.duckdb.environments import Environment
+
+    from python_gate.project import dbt_tests
+
+    connect = Environment.initialize_db
+
+    def connect_to_stand_in(credentials: Any, plugins: Any = None) -> Connection:
+        con: Connection = connect(_redirected(credentials, stand_in), plugins)
+        for database in {stand_in.database, stand_in.target.databases[0].name}:
+            _mirror(con, database)
+        return con
+
+    Environment.initialize_db = staticmethod(connect_to_stand_in)  # type: ignore[method-assign,assignment]
+    return dbt_tests.run(options, unique_ids, batch_for=stand_in.source_id)
+
+
+def _redirected(credentials: Any, stand_in: StandIn) -> Any:
+    """The default catalog and the source's are scratch files. Every real database is attached read-only."""
+    from copy import copy
+    from dataclasses import replace
+
+    from dbt.adapters.duckdb.credentials import Attachment
+
+    default, *others = stand_in.target.databases
+    attach = []
+    for database, given in zip(others, credentials.attach or (), strict=True):
+        if database.unserved and given.path != ":memory:":
+            options = {key: value for key, value in (given.options or {}).items() if key != "read_only"}
+            attach.append(replace(given, read_only=True, options=options))
+    for database in stand_in.target.databases:
+        has_stand_in = database.name in (default.name, stand_in.database)
+        if database.path and database.path.exists():
+            alias = _REAL + database.name if has_stand_in else database.name
+            attach.append(Attachment(str(database.path), alias=sql.name(alias), read_only=True))
+    if stand_in.database != default.name:
+        attach.append(Attachment(str(stand_in.file(stand_in.database)), alias=sql.name(stand_in.database)))
+    redirected = copy(credentials)
+    redirected.path = str(stand_in.file(default.name))
+    redirected.attach = attach
+    return redirected
+
+
+def _mirror(con: Connection, database: str) -> None:
+    """Give a stand-in the macros of the real file, and a view of each table and view that it lacks."""
+    real = _REAL + database
+    listed = "select table_schema, table_name from information_schema.tables where table_catalog = $1"
+    waiting = {
+        f"create view {sql.name(database, schema, table)} as from {sql.name(real, schema, table)}": schema
+        for schema, table in con.execute(listed, [real]).fetchall()
+    }
+    listed = "select schema_name, function_name, parameters from duckdb_functions() where database_name = $1"
+    for schema, macro, parameters in con.execute(listed, [real]).fetchall():
+        call = f"{sql.name(schema, macro)}({sql.names(parameters)})"
+        waiting[f"create macro {sql.name(database)}.{call} as {sql.name(real)}.{call}"] = schema
+    for schema in set(waiting.values()):
+        con.execute(f"create schema if not exists {sql.name(database, schema)}")
+    # A view is bound when it is made, so one that reads another needs a later round.
+    while any([_created(con, statement, waiting) for statement in list(waiting)]):  # noqa: C419
+        pass
+
+
+def _created(con: Connection, statement: str, waiting: dict[str, str]) -> bool:
+    with suppress(duckdb.Error):  # the source itself, or a broken view
+        con.execute(statement)
+        del waiting[statement]
+    return statement not in waiting

@@ -1,223 +1,172 @@
-"""Getting at the DuckDB file.
+"""Getting at a DuckDB file, with the others that the profile attaches.
 
-A process keeps one in-memory database, where batches are read and tested. The file is attached to it only while it
-is needed, which takes a fraction of the time of opening it. DuckDB's own lock on the file keeps writers apart.
+A process keeps one in-memory database, where batches are read and tested. Files are attached to it only while they
+are needed, which takes a fraction of the time of opening them.
 """
 
 from __future__ import annotations
 
 import os
-import re
 import sys
 import threading
 import time
 import weakref
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 import duckdb
 
 from python_gate import sql
-from python_gate.contract import Target
+from python_gate.contract import Database, Target
+from python_gate.destinations.duckdb import files
 from python_gate.destinations.duckdb.db import DuckDb
+from python_gate.destinations.duckdb.session import Session
 from python_gate.errors import ContractError, WarehouseError
 from python_gate.inputs import ctrl_c
 from python_gate.inputs.workbench import Connection, Workbench, failures_worded
 from python_gate.job import TableShape
 from python_gate.sql import Relation
 
-_LOCK_TIMEOUT = 300.0
-# DuckDB says who holds a file only in the words of its error.
-_HELD = re.compile(r"Conflicting lock is held in (.*?\(PID \d+\))|already open in\s+(.*?\(PID \d+\))")
-_HELD_HERE = "Unique file handle conflict"
-_WAREHOUSES: weakref.WeakValueDictionary[tuple[int, Target], Warehouse] = weakref.WeakValueDictionary()
+_WAREHOUSES: weakref.WeakValueDictionary[tuple[int, Target, Database], Warehouse] = weakref.WeakValueDictionary()
 _FINDING = threading.Lock()
 
 
-def warehouse(target: Target) -> Warehouse:
-    """This process's one way to a file: DuckDB refuses a second."""
-    place = Target(path=target.path, database=target.database, attach=target.attach)
+def warehouse(target: Target, database: Database) -> Warehouse:
+    """Calls that go to the same file share one, as starting DuckDB takes longer than a small check."""
+    key = (os.getpid(), target, database)
     with _FINDING:
-        found = _WAREHOUSES.get((os.getpid(), place)) or Warehouse(place)
-        _WAREHOUSES[os.getpid(), place] = found
+        _WAREHOUSES[key] = found = _WAREHOUSES.get(key) or Warehouse(target, database)
         return found
 
 
 @cache
 def no_warehouse(pid: int) -> Warehouse:
     """An empty one, for checks that have no database."""
-    return Warehouse(Target(database="warehouse"))
-
-
-def lock_timeout() -> float:
-    text = os.environ.get("DQ_LOCK_TIMEOUT") or str(_LOCK_TIMEOUT)
-    if not re.fullmatch(r"\d+(\.\d*)?", text):
-        raise ContractError(f"DQ_LOCK_TIMEOUT is {text!r}. Set it to a number of seconds.")
-    return float(text)
+    nowhere = Database("warehouse")
+    return Warehouse(Target(database=nowhere.name, databases=(nowhere,)), nowhere)
 
 
 class Warehouse:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, database: Database) -> None:
         self.target = target
-        self.catalog = sql.name(target.database)
+        self.database = database  # the one that is written to
         self.known_shapes: dict[Relation, TableShape] = {}
-        self._turn = threading.Lock()  # threads take turns at the file, as processes do
         # Letting go of the file makes a checkpoint anyway. With this, a commit goes straight there, not by the log.
         self._workbench = Workbench(checkpoint_threshold="1KB")
 
     @property
     def state_dir(self) -> Path | None:
-        return self.target.path and self.target.path.with_name(f"{self.target.path.name}.dq")
+        path = self.target.path or self.database.path
+        return path and files.state_dir(path)
+
+    @property
+    def crash_dir(self) -> Path | None:
+        return self.database.path and files.state_dir(self.database.path) / "running"
 
     @property
     def exists(self) -> bool:
-        return bool(self.target.path and self.target.path.exists())
+        return bool(self.database.path and self.database.path.exists())
 
     @contextmanager
-    def connect(self) -> Iterator[DuckDb]:
+    def connect(self, reads_other_tables: bool = False) -> Iterator[DuckDb]:
         """A connection for one call."""
+        databases = [self.database]
+        if reads_other_tables or any(name.lower() in ("search_path", "schema") for name, _ in self.target.settings):
+            databases = [each for each in self.target.databases if each.path or each == self.database]
         try:
             with failures_worded():
                 borrowed = self._borrow()
                 with closing(borrowed or self._workbench.cursor()) as con, ctrl_c.interrupts(con):
                     con.execute(f"set enable_progress_bar = {sys.stdout.isatty() and sys.stderr.isatty()}")
-                    yield DuckDb(con, self, is_borrowed=borrowed is not None)
+
+                    def hold(write: bool) -> ExitStack:
+                        return self._hold(con, databases, write, is_borrowed=borrowed is not None)
+
+                    yield DuckDb(con, Session.of(self.target, databases[0]), self.database, hold)
         except WarehouseError as error:
             if isinstance(error.__cause__, duckdb.FatalException):
                 self._workbench.close()
             raise
 
-    @contextmanager
-    def held(self, con: Connection, write: bool, is_borrowed: bool) -> Iterator[None]:
-        """Hold the file, as the default catalog. To a reader, a missing file is an empty database."""
-        deadline = time.monotonic() + lock_timeout()
-        with self._my_turn():
+    def _hold(self, con: Connection, databases: Sequence[Database], write: bool, is_borrowed: bool) -> ExitStack:
+        """Attach the files, the first as the default catalog. Closing the answer lets go of them."""
+        deadline = time.monotonic() + files.lock_timeout()
+        if write and self.database.read_only:
+            raise ContractError(
+                f"The target {self.target.name} attaches {self.database.name} as `read_only`, so nothing was written. "
+                "Name a target that may write to it, with --target or `target=`."
+            )
+        # All calls take files in the same order, so that no two wait for each other.
+        wanted = sorted(databases, key=lambda each: str(each.path))
+        with ExitStack() as stack:
+            for path in dict.fromkeys(each.path for each in wanted):
+                stack.enter_context(files.turn_at(path))
             if is_borrowed:
-                if write and con.execute("select current_setting('access_mode')").fetchall() == [("read_only",)]:
-                    raise self._held_here("a read-only connection of this process", "Close it")
-                yield
-                return
-            with self._detaching(con):
-                self._attach(con, write, deadline)
-                for alias, path in self.target.attach:
-                    with suppress(duckdb.Error):  # a test that needs it then reports a missing reference
-                        con.execute(f"attach {sql.literal(path)} as {sql.name(alias)} (read_only)")
-                yield
+                wanted = self._not_yet_attached(con, wanted, write)
+            stack.enter_context(self._detaching(con, wanted, self.database.name if is_borrowed else "memory"))
+            for each in wanted:
+                files.attach(con, each, write and each == self.database, deadline)
+            con.execute(f"use {sql.name(databases[0].name)}")
+            return stack.pop_all()
 
-    @contextmanager
-    def _my_turn(self) -> Iterator[None]:
-        if not self._turn.acquire(timeout=min(lock_timeout(), threading.TIMEOUT_MAX)):
-            raise self._locked("another thread of this process")
-        try:
-            yield
-        finally:
-            self._turn.release()
+    def _not_yet_attached(self, con: Connection, databases: Sequence[Database], write: bool) -> list[Database]:
+        """Of the caller's own connection."""
+        if write and con.execute("select current_setting('access_mode')").fetchall() == [("read_only",)]:
+            raise files.held_here(self.database.path, "a read-only connection of this process", "Close it")
+        present = {name.lower() for (name,) in con.execute("select database_name from duckdb_databases()").fetchall()}
+        if self.database.name.lower() not in present:
+            raise files.held_here(self.database.path, "a connection of this process, under another name", "Close it")
+        return [each for each in databases if each.name.lower() not in present]
 
     def _borrow(self) -> Connection | None:
         """If the caller's own code has the file open, a second connection to its database is the only way in."""
-        if self.target.path is None or not self.exists:
+        path = self.database.path
+        if path is None or not self.exists:
             return None
-        with self._my_turn(), closing(self._workbench.cursor()) as con:
+        with files.turn_at(path), closing(self._workbench.cursor()) as con:
             if not self._is_open_in_this_process(con):
                 return None
         for read_only in (False, True):
             with suppress(duckdb.Error):
-                return duckdb.connect(self.target.path, read_only).execute("set TimeZone = 'UTC'")
+                return duckdb.connect(path, read_only).execute("set TimeZone = 'UTC'")
         # DuckDB shares a database only with a connection that gives the same `config=`, and doesn't tell what it is.
-        raise self._held_here(
+        raise files.held_here(
+            path,
             "a connection of this process that was opened with `config=`, or has attached the file",
             "Close it, or open the file with a plain `duckdb.connect(path)` and give its settings with SET",
         )
 
     def _is_open_in_this_process(self, con: Connection) -> bool:
-        attach = f"attach {sql.literal(self.target.path)} as {self.catalog} (read_only)"
+        catalog = sql.name(self.database.name)
         try:
-            con.execute(f"{attach}; detach {self.catalog}")
+            con.execute(f"attach {sql.literal(self.database.path)} as {catalog} (read_only); detach {catalog}")
         except duckdb.Error as error:
-            return _HELD_HERE in str(error)
+            return files.HELD_HERE in str(error)
         except BaseException:  # Ctrl-C, perhaps between the two
-            self._detach(con)
+            self._detach(con, [self.database], "memory")
             raise
         return False
 
-    def _attach(self, con: Connection, write: bool, deadline: float) -> None:
-        path = self.target.path
-        if write and path is None:
-            raise ContractError("The profile's target has no local DuckDB file to write to. Give it a `path`.")
-        if path is None or not (write or path.exists()):
-            con.execute(f"attach ':memory:' as {self.catalog}; use {self.catalog}")
-            return
-        if not path.exists():
-            self._create(con, path)
-        options = "type duckdb" if write else "type duckdb, read_only"
-        attach = f"attach {sql.literal(path)} as {self.catalog} ({options}); use {self.catalog}"
-        pause = 0.005
-        while holder := self._try_to_attach(con, attach):
-            if time.monotonic() >= deadline:
-                raise self._locked(holder)
-            time.sleep(pause)
-            pause = min(pause * 1.5, 0.05)
-
-    def _try_to_attach(self, con: Connection, statement: str) -> str | None:
-        """Gives who holds the file, if another process does."""
-        try:
-            con.execute(statement)
-        except duckdb.Error as error:
-            if _HELD_HERE in str(error):  # waiting for the caller would be in vain
-                holder = "a read-only connection of this process, or one that it opened during this call"
-                raise self._held_here(holder, "Close it") from None
-            if held := _HELD.search(str(error)):
-                return held[1] or held[2]
-            if "set lock" in str(error):
-                return "another connection"
-            raise WarehouseError(f"Can't open {self.target.path}: {error}\nCheck the profile's `path`.") from None
-        return None
-
-    def _create(self, con: Connection, path: Path) -> None:
-        """The file appears whole or not at all: DuckDB refuses one whose header is still being written."""
-        draft = path.with_name(f".{path.name}.{os.urandom(8).hex()}")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            con.execute(f"attach {sql.literal(draft)} as {self.catalog}; detach {self.catalog}")
-            with suppress(FileExistsError):
-                os.link(draft, path)
-        except OSError as error:
-            raise WarehouseError(f"Can't create {path}: {error.strerror}. Check the profile's `path`.") from None
-        finally:
-            with suppress(OSError):
-                draft.unlink()
-
     @contextmanager
-    def _detaching(self, con: Connection) -> Iterator[None]:
-        """However the block ends, the file is let go, or no other process could open it while this one lives."""
+    def _detaching(self, con: Connection, databases: Sequence[Database], staying: str) -> Iterator[None]:
+        """However the block ends, the files are let go, or no other process could open them while this one lives."""
         try:
             yield
         finally:
             try:
-                self._detach(con)
+                self._detach(con, databases, staying)
             except (KeyboardInterrupt, RuntimeError, duckdb.InterruptException):  # Ctrl-C came just then
-                self._detach(con)
+                self._detach(con, databases, staying)
                 raise
 
-    def _detach(self, con: Connection) -> None:
-        catalogs = [self.catalog, *(sql.name(alias) for alias, _ in self.target.attach)]
+    def _detach(self, con: Connection, databases: Sequence[Database], staying: str) -> None:
+        detaches = [f"detach database if exists {sql.name(each.name)}" for each in databases]
         try:
-            con.execute("; ".join(["use memory", *(f"detach database if exists {name}" for name in catalogs)]))
+            con.execute("; ".join([f"use {sql.name(staying)}", *detaches]))
         except duckdb.InterruptException:
             raise
         except duckdb.Error:
             # A checkpoint failed, on a full disk perhaps. What was committed is safe in the write-ahead log.
             self._workbench.close()
-
-    def _locked(self, holder: str) -> WarehouseError:
-        return WarehouseError(
-            f"{self.target.path} is held by {holder}. Nothing was written.\n"
-            f"Close that, or wait longer than {lock_timeout():g} s with DQ_LOCK_TIMEOUT, then run this again."
-        )
-
-    def _held_here(self, holder: str, advice: str) -> WarehouseError:
-        return WarehouseError(
-            f"{self.target.path} is held by {holder}. Nothing was written.\n{advice}, then run this again."
-        )

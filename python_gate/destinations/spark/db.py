@@ -15,7 +15,7 @@ from pyspark.logger import PySparkLogger
 
 from python_gate import sql
 from python_gate.batch import Batch, Fingerprint
-from python_gate.contract import Column
+from python_gate.contract import Column, Contract
 from python_gate.database import Extract, Kept
 from python_gate.destinations.spark import fingerprint, frames
 from python_gate.destinations.spark.dialect import SPARK
@@ -34,6 +34,7 @@ class Lake:
 
     def __init__(self, data: Any, state_dir: Path) -> None:
         self.state_dir = state_dir
+        self.crash_dir: Path | None = None  # a retry finishes what a crash left
         self.known_shapes: dict[Relation, TableShape] = {}
         if data is not None:
             frames.refuse_other_data(data)
@@ -42,7 +43,7 @@ class Lake:
             raise WarehouseError("The dbt target is Spark, and no session is active. Start one first.")
 
     @contextmanager
-    def connect(self) -> Iterator[SparkDb]:
+    def connect(self, reads_other_tables: bool = False) -> Iterator[SparkDb]:
         db = SparkDb(self._spark)
         before = db.spark.conf.get(_CONSTRAINTS)
         db.spark.conf.set(_CONSTRAINTS, "false")
@@ -80,11 +81,17 @@ class SparkDb:
     history_schema = "dq"
     has_transactions = False
     is_local = False
+    default_collation: str | None = None
 
     def __init__(self, spark: Any) -> None:
         self.spark = spark
         self._views: list[str] = []
         self._types: dict[str, str] = {}  # by `data_type`
+
+    @property
+    def as_dbt(self) -> SparkDb:
+        """The caller's session has the settings."""
+        return self
 
     def close(self) -> None:
         for view in self._views:
@@ -129,6 +136,12 @@ class SparkDb:
             if error.kind == "mismatch":
                 return {}
             raise
+
+    def shape(self, contract: Contract) -> TableShape:
+        return TableShape(self.columns(contract.relation))
+
+    def settled(self, batch: Batch) -> Batch:
+        return batch
 
     def insert(self, table: Relation, rows: Sequence[Mapping[str, Any]]) -> None:
         if rows:
