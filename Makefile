@@ -3,21 +3,31 @@ BIN := .venv/bin
 export DO_NOT_TRACK := 1
 # The tests of one batch's way through the gate that start dbt least.
 QUICK := cases replay fingerprint sql_reader structure
+# The tests of what the gate and the macros assume about dbt. They run on dbt-core 1.12 too.
+DBT_FACING := audit record init same_verdict dbt_utils
 
-.PHONY: demo lint quick test test-integrations bench lock
+.PHONY: demo lint quick test test-dbt-1.12 test-integrations bench lock
 
 # $(call install,ENVIRONMENT,EXTRAS). pip fetches uv, which installs the rest in seconds.
 install = $(BIN)/uv pip install --quiet --compile-bytecode --python $(1)/bin/python --editable '.$(2)'
 
+# $(call check_python,PROGRAM). The range is that of `requires-python`, whose upper end uv doesn't enforce.
+check_python = $(1) -c 'import sys; version = sys.version_info[:2]; (3, 10) <= version <= (3, 13) or sys.exit( \
+	"$(1) is Python %d.%d. DQ Gate needs 3.10 to 3.13, as dbt 1.11 does not start on 3.14.\n" % version + \
+	"Delete .venv if there is one, and name another Python: make $(MAKECMDGOALS) PYTHON=python3.13")'
+
 $(BIN)/uv:
+	@$(call check_python,$(PYTHON))
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 
 .venv/.gate: pyproject.toml requirements.lock | $(BIN)/uv
+	@$(call check_python,$(BIN)/python)
 	$(call install,.venv,) --constraints requirements.lock
 	@touch $@
 
 .venv/.dev: pyproject.toml requirements.lock | $(BIN)/uv
+	@$(call check_python,$(BIN)/python)
 	$(call install,.venv,[dev]) --constraints requirements.lock
 	@touch $@ .venv/.gate
 
@@ -44,6 +54,15 @@ test: lint
 	$(BIN)/dbt build --quiet
 	$(BIN)/dq dictionary --check
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# The environment is made anew, to get the newest 1.12. The first install is the line that the docs give to users.
+test-dbt-1.12: export VIRTUAL_ENV := $(CURDIR)/.venv-dbt-1.12
+test-dbt-1.12: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-dbt-1.12
+	$(BIN)/uv pip install "$(CURDIR)" --overrides "$(CURDIR)/overrides-dbt-1.12.txt" --quiet
+	$(BIN)/uv pip install '.[dev]' --overrides overrides-dbt-1.12.txt --quiet
+	$(BIN)/uv pip freeze | grep '^dbt-core==1\.12\.'
+	.venv-dbt-1.12/bin/pytest -n 2 --dist loadfile $(DBT_FACING:%=tests/python/test_%.py)
 
 test-integrations: .venv-integrations/.all
 	.venv-integrations/bin/mypy
