@@ -12,7 +12,7 @@ import yaml
 
 from python_gate import draft, sql
 from python_gate.errors import ContractError
-from python_gate.soda import checks
+from python_gate.soda import checks, values
 from python_gate.soda.checks import NAME, Options, unquoted
 from python_gate.soda.thresholds import Untranslatable, passing
 
@@ -23,6 +23,8 @@ _NAMES = rf"\(?\s*({NAME}(?:\s*,\s*{NAME})*)\s*\)?"
 _REFERENCE = re.compile(rf"values in\s*{_NAMES}\s*must\s+(not\s+)?exist in\s+{_TABLE}\s*{_NAMES}")
 _OPTIONS = ("name", "filter", "warn", "fail", "fail condition", "fail query", *checks.VALIDITY)
 _NO_VERDICT = ("samples limit", "samples columns", "collect failed rows", "failed rows query", "attributes", "identity")
+# Soda accepts these under `configurations for`, and then applies them to no check.
+_IGNORED_CONFIGURATIONS = ("invalid values", "invalid regex")
 _REQUIRED = "fail: when required column missing"
 
 
@@ -35,12 +37,19 @@ def translate(path: Path, source: str = "raw") -> tuple[str, list[str]]:
     if not isinstance(top, yaml.MappingNode):
         raise ContractError(f"{path} has no section such as `checks for orders:`. Give a SodaCL file of checks.")
     reader = _Reader(path, source)
-    # Checks use the variables, filters and configurations, wherever those stand.
-    for header, body in sorted(top.value, key=lambda pair: (pair[0].value != "variables", "checks" in pair[0].value)):
+    for header, body in sorted(top.value, key=_reading_order):
         with reader.listing(header):
             reader.section(header, body)
     left_out = [line for _, line in sorted(reader.left_out)]
     return draft.document(reader.tables.values(), f"Translated from {path.name} by `dq import soda`."), left_out
+
+
+def _reading_order(section: tuple[yaml.Node, yaml.Node]) -> int:
+    """Checks use the variables, filters and configurations, wherever those stand."""
+    header = str(section[0].value)
+    if header == "variables":
+        return 0
+    return 2 if header.startswith("checks") else 1
 
 
 class _Reader:
@@ -49,8 +58,9 @@ class _Reader:
         self.tables: dict[tuple[str, str], draft.Table] = {}
         self.left_out: list[tuple[int, str]] = []
         self.variables: dict[str, str] = {}
-        self.filters: dict[tuple[str, str], str] = {}
-        self.configured: dict[tuple[str, str], Options] = {}  # by table and column
+        self.filters: dict[tuple[str, str, str], str] = {}  # by source, table and the filter's name
+        # By source and table, then by column. Soda matches the names as they are written, with their case and quotes.
+        self.configured: dict[tuple[str, str], dict[str, Options]] = {}
         self.names: set[str] = set()
 
     @contextmanager
@@ -63,15 +73,20 @@ class _Reader:
             self.left_out.append((line, f"{self.path}:{line}: `{text}`: {why}."))
 
     def value(self, node: yaml.Node) -> Any:
-        """Lists, dicts and text: Soda reads YAML 1.2, where `no` and `010` are not what PyYAML makes of them."""
+        """Dicts, lists and text. Only the items of a list may be numbers."""
         if isinstance(node, yaml.MappingNode):
             return {str(self.value(key)): self.value(item) for key, item in node.value}
         if isinstance(node, yaml.SequenceNode):
-            return [self.value(item) for item in node.value]
+            return [self.list_item(item) for item in node.value]
         for name in re.findall(r"\$\{\s*(.*?)\s*\}", node.value):
             if name not in self.variables:
                 raise Untranslatable(f"the variable {name} has no value here; give it one under `variables`")
         return re.sub(r"\$\{\s*(.*?)\s*\}", lambda found: self.variables[found[1]], node.value)
+
+    def list_item(self, node: yaml.Node) -> Any:
+        if isinstance(node, yaml.ScalarNode) and node.style is None and "${" not in node.value:
+            return values.of_unquoted(node.value)
+        return self.value(node)
 
     def table(self, schema: str | None, name: str) -> draft.Table:
         source, name = unquoted(schema) if schema else self.source, unquoted(name)
@@ -86,21 +101,29 @@ class _Reader:
         if not found or not isinstance(body, yaml.SequenceNode if found[1] == "checks for" else yaml.MappingNode):
             raise Untranslatable("only lists under `checks for TABLE` are translated; move its checks to one")
         table = self.table(found[2], found[3])
+        filter_key = (table.source, table.name, found[4])
+        configured = self.configured.setdefault((table.source, found[3]), {})
         if found[1] == "filter":
             if isinstance(where := self.value(body).get("where"), str):
-                self.filters[table.name, found[4]] = where
+                self.filters[filter_key] = where
         elif found[1] == "configurations for":
-            for key, value in self.value(body).items():
-                option, _, column = key.partition(" for ")
-                self.configured.setdefault((table.name, unquoted(column).lower()), {})[option] = value
-        elif found[4] and (table.name, found[4]) not in self.filters:
+            self.configure(configured, body)
+        elif found[4] and filter_key not in self.filters:
             raise Untranslatable(f"the filter {found[4]} is missing or wasn't translated; declare it with a `where`")
         else:
             for node in body.value:
                 with self.listing(node):
-                    self.check(table, self.value(node), self.filters.get((table.name, found[4])))
+                    self.check(table, self.value(node), self.filters.get(filter_key), configured)
 
-    def check(self, table: draft.Table, check: Any, where: str | None) -> None:
+    def configure(self, configured: dict[str, Options], body: yaml.Node) -> None:
+        for key, value in body.value:
+            with self.listing(key):
+                option, _, column = str(self.value(key)).partition(" for ")
+                if option in _IGNORED_CONFIGURATIONS:
+                    raise Untranslatable(f"Soda ignores `{option}` here; move it under each check that needs it")
+                configured.setdefault(column.strip(), {})[option] = self.value(value)
+
+    def check(self, table: draft.Table, check: Any, where: str | None, configured: dict[str, Options]) -> None:
         line, options = next(iter(check.items())) if isinstance(check, dict) and len(check) == 1 else (check, {})
         if not isinstance(line, str) or not isinstance(options := options or {}, dict):
             raise Untranslatable("a check is one line with its options indented under it; correct it")
@@ -108,7 +131,9 @@ class _Reader:
             return
         if line == "schema":
             return self.schema(table, options)
-        column, tests = self.tests(table, line.strip(), options)
+        column, tests = self.tests(table, line.strip(), options, configured)
+        if "fail query" in options and "fail condition" not in options:
+            where = None  # Soda runs the query as it is written, without the table's filter
         filters = [text.strip() for text in (where, options.get("filter")) if text]
         if any("\\" in text for text in filters):
             raise Untranslatable("dbt rereads the backslashes of a `where`; write the filter without them")
@@ -126,11 +151,15 @@ class _Reader:
                 test.arguments["column_name"] = draft.Jinja(f"({column})")  # dbt renders no column name
         table.tests += tests
 
-    def tests(self, table: draft.Table, line: str, options: Options) -> tuple[str, list[draft.Test]]:
+    def tests(
+        self, table: draft.Table, line: str, options: Options, configured: dict[str, Options]
+    ) -> tuple[str, list[draft.Test]]:
         """What the check is about, which may be a column, and its tests."""
         if line == "failed rows":
+            _refuse_filter(options, "`failed rows`")
             return "", [checks.failed_rows(table.name, _checked(options))]
         if found := _REFERENCE.fullmatch(line):
+            _refuse_filter(options, "a reference check")
             if _checked(options).keys() & {"warn", "fail"}:
                 raise Untranslatable("a reference check takes no `warn` or `fail`; remove it")
             parent = self.table(found[3], found[4])
@@ -143,7 +172,9 @@ class _Reader:
             advice = "use `dq.reconciles`" if "same as" in line else "see `learn_volume` and `dq.change`"
             raise Untranslatable(f"no test means the same; {advice}")
         name, argument = found[1], (found[2] or "").strip()
-        shared = self.configured.get((table.name, unquoted(argument).lower()), {})
+        if f"{name} expression" in options:
+            _refuse_filter(options, "a metric's own expression")
+        shared = configured.get(argument, {})
         own = _checked(options, f"{name} expression")
         options = _checked(shared) | own
         options |= {key: own[key] + shared[key] for key in checks.LISTS if key in own and key in shared}
@@ -183,6 +214,12 @@ def _subject(line: str) -> str:
     return re.split(r"[<>=!]|\b(?:not\s+)?between\b", line)[0]
 
 
+def _refuse_filter(options: Options, check: str) -> None:
+    """Soda logs an error and judges every row, so a test with the filter would pass where Soda fails."""
+    if "filter" in options:
+        raise Untranslatable(f"Soda applies no `filter` to {check}; remove it, or make it a filter of the table")
+
+
 def _checked(options: Options, *more: str) -> Options:
     for key, value in options.items():
         if key in _NO_VERDICT:
@@ -193,10 +230,12 @@ def _checked(options: Options, *more: str) -> Options:
             )
             raise Untranslatable(f"`{key}` has no equivalent; {advice}")
         listed = key in checks.LISTS
-        if not value or isinstance(value, list) != listed or not all(isinstance(item, str) for item in value):
+        if not value or isinstance(value, list) != listed:
             raise Untranslatable(f"`{key}` must be {'a list of values' if listed else 'text'}; correct it")
         if isinstance(value, dict):
             raise Untranslatable(f"`{key}` must be one condition; split the check")
+        if listed and not values.are_of_one_kind(value):
+            raise Untranslatable(f"Soda takes only texts or only numbers as `{key}`; put all in quotes, or none")
     return options
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from python_gate import sql
 from python_gate.draft import Jinja, Test, escaped
 from python_gate.project import sql_reader
+from python_gate.soda import values
 from python_gate.soda.thresholds import Untranslatable, Zone, number, passing
 
 NAME = r"""(?:"(?:[^"]|"")+"|`[^`]+`|[^\W\d][\w$]*)"""
@@ -27,6 +28,7 @@ _AGGREGATES = {
     **{f"{name}_length": f"{name}(length({{}}))" for name in ("min", "max", "avg")},
     "valid_count": "count({})",
 }
+_SIMPLE_QUERY = re.compile(rf"select\s([^()]+?)\sfrom\s+({NAME})\s+where\s(.+)", re.I | re.S)
 
 Options = dict[str, Any]
 Levels = dict[str, Zone]
@@ -61,24 +63,31 @@ def metric(name: str, argument: str, levels: Levels, options: Options) -> list[T
         return _invalid(argument, name == "invalid_percent", levels, options)
     if name in _AGGREGATES:
         if options.keys() & VALIDITY:
-            kept = " and ".join([f"not ({' or '.join(_missing(argument, options))})", *_valid(argument, options)])
+            # Here Soda uses what is invalid only if nothing says what is valid.
+            conditions = _valid(argument, options) or _not_invalid(argument, options)
+            kept = " and ".join([f"not ({' or '.join(_missing(argument, options))})", *conditions])
             argument = f"case when {kept} then {argument} end"
         return _measured(_AGGREGATES[name].format(argument), levels)
     raise Untranslatable(f"there is no test for `{name}`; write it as a `dq.aggregate` or as a singular test")
 
 
 def failed_rows(table: str, options: Options) -> Test:
-    condition = options.get("fail condition")
-    if not condition:
-        query = options.get("fail query", "").strip().rstrip(";")
-        found = re.fullmatch(rf"select\s+(?!distinct)[^()]+?\sfrom\s+({NAME})\s+where\s(.+)", query, re.I | re.S)
-        names = sql_reader.names_in(found[2]) if found else None
-        if not found or unquoted(found[1]).lower() != table.lower() or names is None or table.lower() in names:
-            raise Untranslatable("only a condition on this table's rows is a test; save the query as a singular test")
-        condition = found[2]
+    condition = options.get("fail condition") or _condition_of(options.get("fail query", ""), table)
     end = "\n" if "--" in condition else ""
     test = Test("dq.expression", {"expression": f"not ({condition.strip()}{end})"})
     return _counted(test, passing("" if options.keys() & {"warn", "fail"} else "= 0", options))
+
+
+def _condition_of(query: str, table: str) -> str:
+    """The `where` of a query that returns one row for each bad row of the table."""
+    if found := _SIMPLE_QUERY.fullmatch(query.strip().rstrip(";")):
+        selected, source, condition = found.groups()
+        is_one_select = not re.search(r"\b(distinct|from|select)\b", selected, re.I)
+        reads_table = unquoted(source).lower() == table.lower()
+        names = sql_reader.names_in(condition)
+        if is_one_select and reads_table and names is not None and table.lower() not in names:
+            return condition
+    raise Untranslatable("only a condition on this table's rows is a test; save the query as a singular test")
 
 
 def reference(columns: list[str], parent: str, fields: list[str], absent: bool) -> Test:
@@ -175,7 +184,8 @@ def _percent(keeps: str, nulls: bool, severity: str, zone: Zone) -> Test:
 
 
 def _invalid(column: str, percent: bool, levels: Levels, options: Options) -> list[Test]:
-    if not (valid := _valid(column, options)):
+    valid = [*_valid(column, options), *_not_invalid(column, options)]
+    if not valid:
         raise Untranslatable("nothing says what is valid; add `valid values`, `valid regex` or a limit")
     keeps = " or ".join([*_missing(column, options), " and ".join(valid)])
     if percent:
@@ -186,17 +196,27 @@ def _invalid(column: str, percent: bool, levels: Levels, options: Options) -> li
         test = Test("dq.accepted_range", bounds)
     elif given == {"valid values"} and all(zone.for_counts() == Zone(high=0) for zone in levels.values()):
         # It counts distinct values where Soda counts rows, so it is the same only at zero.
-        test = Test("accepted_values", {"values": [value.replace("'", "''") for value in options["valid values"]]})
+        test = _accepted_values(options["valid values"])
     else:
         test = Test("dq.expression", {"expression": keeps})
     return [_counted(test, levels)]
 
 
+def _accepted_values(accepted: list[values.Value]) -> Test:
+    if all(isinstance(value, str) for value in accepted):
+        return Test("accepted_values", {"values": [str(value).replace("'", "''") for value in accepted]})
+    unquoted_values = [values.literal(value) if isinstance(value, str) else value for value in accepted]
+    return Test("accepted_values", {"values": unquoted_values, "quote": False})
+
+
 def _named(column: str, options: Options, kind: str) -> list[str]:
     """The predicates for `KIND values` and `KIND regex`. Soda looks for a regex anywhere in the value."""
-    values, regex = options.get(f"{kind} values"), options.get(f"{kind} regex")
-    listed = [f"{column} in ({', '.join(map(sql.literal, values))})"] if values else []
-    return listed + ([f"regexp_matches({column}::varchar, {sql.literal(regex)})"] if regex else [])
+    predicates = []
+    if listed := options.get(f"{kind} values"):
+        predicates.append(f"{column} in ({', '.join(map(values.literal, listed))})")
+    if regex := options.get(f"{kind} regex"):
+        predicates.append(f"regexp_matches({column}::varchar, {sql.literal(regex)})")
+    return predicates
 
 
 def _missing(column: str, options: Options) -> list[str]:
@@ -205,4 +225,8 @@ def _missing(column: str, options: Options) -> list[str]:
 
 def _valid(column: str, options: Options) -> list[str]:
     limits = [form.format(column, number(options[key])) for key, form in _LIMITS.items() if key in options]
-    return [*_named(column, options, "valid"), *limits, *(f"not {bad}" for bad in _named(column, options, "invalid"))]
+    return [*_named(column, options, "valid"), *limits]
+
+
+def _not_invalid(column: str, options: Options) -> list[str]:
+    return [f"not {invalid}" for invalid in _named(column, options, "invalid")]

@@ -42,7 +42,7 @@ def test_soda_gives_the_verdicts_of_the_translation(soda_python, tmp_path):
     text, expected = sodacl()
     home = tmp_path / "soda"
     write(home, {"checks.yml": text, "data.sql": DATA, ".soda/config.yml": {"send_anonymous_usage_stats": False}})
-    environment = {**os.environ, "HOME": str(home)}
+    environment = {**os.environ, "HOME": str(home), "SODA_CORE_TELEMETRY_ENABLED": "false"}
     scan = subprocess.run([soda_python, "-c", SCAN], cwd=home, env=environment, text=True, capture_output=True)
     assert scan.returncode == 0, scan.stderr
     soda = json.loads(scan.stdout)

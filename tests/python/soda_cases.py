@@ -1,5 +1,7 @@
 """SodaCL checks on a small table, each with Soda Core 3's verdict. The integration test asks Soda itself."""
 
+import re
+
 import duckdb
 import yaml
 from projects import dbt_results, make_project, run
@@ -17,6 +19,8 @@ select
 from range(20) numbers(n);
 create table customers as select n as id, n + 1 as part from range(3) numbers(n);
 create table many as select case when n >= 999 then n end as x from range(20000) numbers(n);
+create table spot_checks as
+select n as id, n as score, n as rank, n / 2 as half, n > 1 as done, '0' || n as code from range(1, 4) numbers(n);
 """
 
 CASES = yaml.load(
@@ -97,6 +101,44 @@ many:
     yaml.BaseLoader,
 )
 
+# Cases that need their own sections, or YAML's own spelling of a value. A name starts with the verdict.
+# Soda measures two checks once if they differ only in `invalid values`, or in the quotes of a value: avoid such pairs.
+AS_WRITTEN = """
+filter spot_checks [first]:
+  where: id = 1
+checks for spot_checks [first]:
+  - failed rows: {name: fail_query_ignores_the_filter, fail query: select * from spot_checks where id = 3}
+  - failed rows: {name: pass_condition_keeps_the_filter, fail condition: id = 3}
+  - failed rows: {name: pass_condition_beats_query, fail condition: id = 3, fail query: select 1}
+checks for spot_checks:
+  - invalid_count(id) = 0: {name: fail_fraction, valid values: [1, 2, 2.6]}
+  - invalid_count(id) = 1: {name: pass_fraction_counted, valid values: [1, 2, 2.6]}
+  - invalid_percent(id) < 10: {name: fail_fraction_percent, valid values: [1, 2, 26e-1]}
+  - invalid_count(id) = 0: {name: pass_invalid_fraction, invalid values: [2.6]}
+  - missing_count(id) = 0: {name: pass_missing_fraction, missing values: [2.6]}
+  - invalid_count(id) = 0: {name: fail_missing_fraction, valid max: 2, missing values: [2.6]}
+  - max(id) < 3: {name: fail_aggregate_with_fraction, missing values: [2.6]}
+  - invalid_count(id) = 0: {name: pass_quoted_fraction, valid values: ["1", "2", "2.7"]}
+  - invalid_count(id) = 0: {name: pass_spellings, valid values: [0x1, 0o2, +3.0]}
+  - invalid_count(id) = 0: {name: fail_fractional_limit, valid max: 2.6}
+  - max(id) <= 2.6: {name: fail_fractional_threshold}
+  - invalid_count(half) = 0: {name: pass_doubles, valid values: [.5, 1, 1.5]}
+  - invalid_count(done) = 1: {name: pass_boolean, valid values: [true]}
+  - invalid_count(code) = 0: {name: fail_numbers_on_text, invalid values: [3]}
+  - invalid_count(code) = 0: {name: pass_leading_zeros, valid values: [01, 02, 03]}
+  - invalid_count(id) = 1: {name: pass_valid_and_invalid, valid min: 1, invalid values: [3]}
+  - max(id) < 3: {name: fail_aggregate_ignores_invalid, valid min: 1, invalid values: [3]}
+  - valid_count(id) < 3: {name: fail_count_ignores_invalid, valid min: 1, invalid values: [3]}
+  - sum(id) = 3: {name: pass_aggregate_with_invalid_alone, invalid values: [3]}
+  - missing_count(score) = 0: {name: fail_configured_later}
+  - max(rank) < 3: {name: fail_configured_in_another_case}
+checks for "spot_checks":
+  - max(score) < 3: {name: fail_configured_without_quotes}
+configurations for spot_checks:
+  missing values for score: [3]
+  valid max for RANK: 2
+"""
+
 
 def sodacl():
     """The checks as a SodaCL file, and the verdict of each by its name."""
@@ -106,7 +148,9 @@ def sodacl():
             name = f"case_{len(verdicts):03}"
             verdicts[name] = verdict
             sections.setdefault(f"checks for {table}", []).append({line: {"name": name, **dict(*options)}})
-    return yaml.safe_dump(sections, sort_keys=False, width=200), verdicts
+    for name in re.findall(r"name: (\w+)", AS_WRITTEN):
+        verdicts[name] = name.partition("_")[0]
+    return yaml.safe_dump(sections, sort_keys=False, width=200) + AS_WRITTEN, verdicts
 
 
 def strongest(statuses):

@@ -19,8 +19,9 @@ checks for main.orders [early]:
 checks for "orders":
   - min(a + b) >= 0.99: {name: expression}
   - missing_count(sparse + 1) = 3: {name: missing expression}
-  - invalid_count(code) = 16: {name: configured, valid values: [1]}
   - invalid_count(status) = 0: {name: apostrophe, valid values: ["it's", lost], filter: id = 5}
+checks for main.orders:
+  - invalid_count(code) = 16: {name: configured, valid values: [1]}
 filter orders [early]:
   where: id < ${few}
 configurations for orders:
@@ -38,6 +39,12 @@ def test_the_translation_gives_sodas_verdicts(tmp_path):
     expected |= MORE_VERDICTS | {"expression": "fail"}
     results = Gate(imported_project(tmp_path, text + MORE)).test()
     assert strongest({check.name: check.status for result in results for check in result.checks}) == expected
+
+
+def test_a_fraction_among_the_valid_values_lets_no_integer_land(tmp_path):
+    gate = Gate(imported_project(tmp_path, "checks for t:\n  - invalid_count(n) = 0: {valid values: [1, 2.6]}"))
+    assert gate.check("main.t", [{"n": 1}]).status == "passed"
+    assert gate.check("main.t", [{"n": 1}, {"n": 3}]).status == "blocked"
 
 
 @pytest.fixture
@@ -103,6 +110,13 @@ checks for orders:
         ("duplicate_count(lower(a)) = 0", "counted on columns"),
         ("failed rows: {fail query: select a from t where a > 0 group by a}", "singular test"),
         ("failed rows: {fail query: select * from other where a > 0}", "singular test"),
+        ("failed rows: {fail query: select * from other union select * from t where a > 0}", "singular test"),
+        ("failed rows: {fail query: select  distinct a from t where a > 0}", "singular test"),
+        ("failed rows: {fail condition: a > 0, filter: b = 1}", "Soda applies no `filter`"),
+        ("values in (a) must exist in u (a): {filter: b = 1}", "Soda applies no `filter`"),
+        ("least > 0: {least expression: min(a), filter: b = 1}", "Soda applies no `filter`"),
+        ("invalid_count(a) = 0: {valid values: [1.5, '2']}", "only texts or only numbers"),
+        ("missing_count(a) = 0: {missing values: [NA, null]}", "only texts or only numbers"),
         ("values in (a, b) must exist in u (a)", "differ in length"),
         ("values in (a, b) must exist in t (c, d)", "its own table"),
         ("values in (a) must exist in u (a): {warn: when > 1}", "takes no `warn`"),
@@ -121,6 +135,9 @@ def test_what_has_no_equivalent_is_listed_and_the_rest_is_printed(imported, chec
     [
         ("for each dataset T:\n  datasets: [a]\n  checks: [row_count > 0]", "for each dataset T"),
         ("checks for t [daily]: [row_count > 0]", "filter daily is missing"),
+        ("configurations for t:\n  invalid values for a: [1]", "Soda ignores `invalid values` here"),
+        ("configurations for t:\n  invalid regex for a: x", "Soda ignores `invalid regex` here"),
+        ("filter a.t [x]: {where: n > 0}\nchecks for b.t [x]: [row_count > 0]", "filter x is missing"),
         ("checks for t: [", "as YAML"),
         ("", "no section"),
     ],
