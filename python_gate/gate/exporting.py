@@ -37,7 +37,7 @@ def _write(unfinished: Sequence[Export]) -> list[Export]:
         if place in down:
             continue
         try:
-            exports.publish(export.uri, export.rows)
+            exports.publish(export)
             written.append(export)
         except (OSError, ValueError) as error:
             down.add(place)

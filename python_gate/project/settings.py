@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Any
 
 from python_gate.contract import Settings, Test
 from python_gate.errors import ContractError
-from python_gate.project import macros, sql_reader
+from python_gate.project import macros, quarantine_uri, sql_reader
 
 # What a setting must be, in words, and a function that returns its value or raises ValueError.
 Kind = tuple[str, Callable[[Any], Any]]
@@ -95,11 +94,10 @@ def table_settings(given: Any, locate: Callable[[str], str]) -> Settings:
         raise ContractError(f"{locate('load')}: `load: merge` needs `key`, the columns to merge on. Add it.")
     if settings.newer_by and settings.load != "merge":
         raise ContractError(f"{locate('newer_by')}: `newer_by` needs `load: merge`. Set that, or remove it.")
-    if re.match(r"(?!s3:|file:)\w\w+://|s3://[^/]*[:@]", settings.quarantine_uri or ""):
-        raise ContractError(
-            f"{locate('quarantine_uri')}: `quarantine_uri` must be a folder or s3://bucket/prefix. "
-            "Credentials go in the AWS_* variables, as the URI is stored in the history."
-        )
+    try:
+        quarantine_uri.parse(settings.quarantine_uri or "")
+    except quarantine_uri.BadUri as why:
+        raise ContractError(f"{locate('quarantine_uri')}: `quarantine_uri` {why}") from None
     if settings.max_rows is not None and (settings.min_rows or 0) > settings.max_rows:
         raise ContractError(f"{locate('min_rows')}: `min_rows` is above `max_rows`. Change one of them.")
     return settings

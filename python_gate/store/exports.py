@@ -9,14 +9,18 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 from python_gate.change import Change
 from python_gate.job import RejectedRow
+from python_gate.project import quarantine_uri
 from python_gate.store import quarantine, sheets
 from python_gate.store.history import History
 from python_gate.temporary import TemporaryFolder
+
+if TYPE_CHECKING:
+    from pyarrow.fs import S3FileSystem
 
 _UNFINISHED = "export_uri is not null and exported_at is null"
 
@@ -30,22 +34,19 @@ class Export(NamedTuple):
 
 def file_uri(change: Change, project_folder: Path) -> str | None:
     """Where the change's rejected rows go, if it has any and the contract asks for that."""
-    folder = change.contract.settings.quarantine_uri
+    setting = change.contract.settings.quarantine_uri
     result = change.result
-    if not folder or not change.rejects.added:
+    if not setting or not change.rejects.added:
         return None
-    options = ""
-    if folder.startswith("s3://") and "?" in folder:
-        folder, _, query = folder.partition("?")
-        options = f"?{query}"
-    folder = folder.removeprefix("file://").rstrip("/")
+    place = quarantine_uri.parse(setting)
+    folder = place.path.rstrip("/")
     if "{run_date}" not in folder:
         folder += "/run_date={run_date}"
     folder = folder.replace("{run_date}", f"{result.as_of:%Y-%m-%d}")
     name = re.sub(r"[^\w.-]", "_", f"{result.table}-{result.run_id}.parquet")
-    if folder.startswith("s3://"):
-        return f"{folder}/{name}{options}"
-    return str(project_folder / Path(folder, name).expanduser())
+    if isinstance(place, quarantine_uri.S3Prefix):
+        return f"s3://{folder}/{name}{place.options}"
+    return str(project_folder / os.path.expanduser(folder) / name)
 
 
 def any_unfinished(history: History) -> bool:
@@ -63,34 +64,54 @@ def unfinished(history: History) -> list[Export]:
     ]
 
 
-def publish(uri: str, rows: Sequence[RejectedRow]) -> None:
+def publish(export: Export) -> None:
     """Write the file, or remove it when all its rows have been pruned."""
-    if uri.startswith("s3://"):
-        _publish_to_s3(uri, rows)
-    elif rows:
-        sheets.write(rows, Path(uri))
+    if export.uri.startswith("s3://"):
+        _publish_to_s3(export)
+    elif export.rows:
+        sheets.write(export.rows, Path(export.uri))
     else:
-        Path(uri).unlink(missing_ok=True)
+        Path(export.uri).unlink(missing_ok=True)
 
 
-def _publish_to_s3(uri: str, rows: Sequence[RejectedRow]) -> None:
+def _publish_to_s3(export: Export) -> None:
+    """The URI may be an earlier release's, so this takes what `quarantine_uri.parse` refuses."""
     from pyarrow import fs
 
-    parts = urlsplit(uri)
+    parts = urlsplit(export.uri, allow_fragments=False)
+    key = re.sub("/+", "/", parts.netloc + parts.path)  # pyarrow refuses an empty part
+    s3 = _connect(parts.query.partition("#")[0])
+    if export.rows:
+        # An error while Parquet is written straight to S3 would publish a valid file with some of the rows.
+        with TemporaryFolder() as folder:
+            sheets.write(export.rows, local := folder / "rows.parquet")
+            fs.copy_files(str(local), key, source_filesystem=fs.LocalFileSystem(), destination_filesystem=s3)
+    elif s3.get_file_info(key).is_file:
+        s3.delete_file(key)
+    # Release 0.1.0 cut the key at a `#`. Pruned rows must not live on in what it wrote there.
+    cut_key = key.partition("#")[0]
+    if cut_key != key and _holds_rows_of(s3, cut_key, export.run_id):
+        s3.delete_file(cut_key)
+
+
+def _connect(query: str) -> S3FileSystem:
+    from pyarrow import fs
+
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    options = {"endpoint_override": endpoint} | {
-        name: value for name, value in parse_qsl(parts.query) if name in ("endpoint_override", "region", "scheme")
-    }
-    s3 = fs.S3FileSystem(**options, connect_timeout=5, retry_strategy=fs.AwsStandardS3RetryStrategy(2))
-    key = parts.netloc + parts.path
-    if not rows:
-        if s3.get_file_info(key).is_file:
-            s3.delete_file(key)
-        return
-    # An error while Parquet is written straight to S3 would publish a valid file with some of the rows.
-    with TemporaryFolder() as folder:
-        sheets.write(rows, local := folder / "rows.parquet")
-        fs.copy_files(str(local), key, source_filesystem=fs.LocalFileSystem(), destination_filesystem=s3)
+    given = {name: value for name, value in parse_qsl(query) if name in quarantine_uri.S3_OPTIONS}
+    options = {"endpoint_override": endpoint} | given
+    return fs.S3FileSystem(**options, connect_timeout=5, retry_strategy=fs.AwsStandardS3RetryStrategy(2))
+
+
+def _holds_rows_of(s3: S3FileSystem, key: str, run_id: str) -> bool:
+    from pyarrow import ArrowException, parquet
+
+    try:
+        with s3.open_input_file(key) as file:
+            rows = parquet.ParquetFile(file).read([sheets.ID]).to_pydict()
+    except (OSError, ArrowException):  # not there, not ours to read, or not Parquet
+        return False
+    return any(str(reject_id).startswith(f"{run_id}-") for reject_id in rows.get(sheets.ID, []))
 
 
 def mark_finished(history: History, export: Export) -> None:
