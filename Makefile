@@ -4,7 +4,7 @@ export DO_NOT_TRACK := 1
 # The tests of one batch's way through the gate that start dbt least.
 QUICK := cases replay fingerprint sql_reader structure
 # The tests of what the gate and the macros assume about dbt. They run on dbt-core 1.12 too.
-DBT_FACING := audit record init same_verdict dbt_utils
+DBT_FACING := audit record init same_verdict dbt_utils profile project
 
 .PHONY: demo lint quick test test-dbt-1.12 test-integrations bench lock
 
