@@ -2,6 +2,7 @@
   Write-audit-publish, as a post-hook. It runs inside the model's transaction, so raising here keeps the last good table.
 #}
 {% macro audit() %}
+  {% do dq.refuse_dbt_v2() %}
   {# While dbt parses, `model` lacks the settings of the model's own file. #}
   {% set node = config.model %}
   {% if node.resource_type not in ['model', 'snapshot', 'seed'] or node.config.meta.get('dq_audit') is false %}
@@ -13,7 +14,7 @@
   {% set python = model.get('language') == 'python' %}
   {% if python and not load_cached_relation(this) %}{% do dq.uncommit_first_build() %}{% endif %}
   {% do dq.run_later_hooks() %}
-  {% do context.update({'dq_audited': {'id': model.unique_id, 'lineage': dq.lineage([model.unique_id])}}) %}
+  {% do context.update({'dq_audited': {'lineage': dq.lineage([model.unique_id]), 'ctes': model.get('extra_ctes', [])}}) %}
   {% set tests, checks = dq.blocking_tests(), {} %}
   {% set note = {'blocked': true, 'checks': checks} %}
   {% do dq.run_notes().audits.update({model.unique_id: note}) %}

@@ -9,8 +9,7 @@
   {% set body = dq.as_node(test, ctes, {'_dbt_generic_test_kwargs': arguments}, render, [test.raw_code]) %}
   {% if not ctes %}{{ return(body) }}{% endif %}
   {% set query %}
-    with {% for name, text in ctes.items() %}{{ name }} as ({{ text }}
-    ){{ ', ' if not loop.last }}{% endfor %}
+    with {{ ctes.values() | join(', ') }}
     select * from ({{ body }}
     ) dq_test
   {% endset %}
@@ -66,15 +65,8 @@
     {% set node = graph.nodes[id] %}
     {% if node.name == varargs[-1] and (varargs | length == 1 or node.package_name == varargs[0])
       and node.get('version') | string == (node.get('latest_version') if version is none else version) | string %}
-      {% if not dq.is_inlined(node) %}
-        {{ return(dq.built_relation(node) or api.Relation.create(node.database, node.schema, node.alias)) }}
-      {% endif %}
-      {% set name = '__dbt__cte__' ~ modules.re.sub('\\W', '_', id) %}
-      {% if name not in scope.ctes %}
-        {% do scope.ctes.update({name: dq.seed_query(node) if node.resource_type == 'seed'
-          else dq.as_node(node, scope.ctes, {'config': builtins.config}, render, [node.raw_code])}) %}
-      {% endif %}
-      {{ return(api.Relation.create(identifier=name, type='cte').quote(identifier=false)) }}
+      {% if node.config.materialized == 'ephemeral' %}{{ return(dq.ephemeral_relation(node, scope.ctes)) }}{% endif %}
+      {{ return(dq.built_relation(node) or api.Relation.create(node.database, node.schema, node.alias)) }}
     {% endif %}
   {% endfor %}
   {{ exceptions.raise_compiler_error(scope.node.name ~ ' calls ref(' ~ varargs | join(', ') ~ ') where dbt cannot see it.'
@@ -82,18 +74,18 @@
 {% endmacro %}
 
 
-{# A seed's file, typed as dbt would: by `column_types`, else as numbers, ISO dates or text. #}
-{% macro seed_query(seed) -%}
-  select * from read_csv(
-    {{ dq.literal(modules.re.sub('([*?[])', '[\\1]', seed.root_path ~ '/' ~ seed.original_file_path)) }},
-    header = true, skip = 0, delim = {{ dq.literal(seed.config.delimiter) }}, quote = '"', escape = '"', comment = '',
-    nullstr = ['', 'null'], hive_partitioning = false, sample_size = -1, dateformat = '%Y-%m-%d',
-    auto_type_candidates = ['bigint', 'double', 'date', 'varchar']
-    {%- for column, type in seed.config.column_types.items() %}
-      {{ ', types = {' if loop.first else ', ' }}{{ dq.literal(column) }}: {{ dq.literal(type) }}{{ '}' if loop.last }}
-    {%- endfor %}
-  )
-{%- endmacro %}
+{# Adds an ephemeral model to `ctes`. If it is part of the audited model, dbt has compiled it already, after its own parents. #}
+{% macro ephemeral_relation(node, ctes) %}
+  {% set compiled = context.get('dq_audited', {}).get('ctes', []) %}
+  {% if node.unique_id in compiled | map(attribute='id') %}
+    {% for cte in compiled %}{% do ctes.setdefault(cte.id, cte.sql) %}{% endfor %}
+  {% elif node.unique_id not in ctes %}
+    {% set query = dq.as_node(node, ctes, {'config': builtins.config}, render, [node.raw_code]) %}
+    {% do ctes.update({node.unique_id: '__dbt__cte__' ~ modules.re.sub('\\W', '_', node.unique_id) ~ ' as (' ~ query ~ '\n)'}) %}
+  {% endif %}
+  {% set name = ctes[node.unique_id].split(' as (')[0] | trim %}
+  {{ return(api.Relation.create(identifier=name, type='cte').quote(identifier=false)) }}
+{% endmacro %}
 
 
 {# Where a node's rows are now, which under --defer may be another environment. None if it was never built. #}

@@ -1,30 +1,48 @@
-{# Which tests decide whether this model is published. #}
+{# Which tests decide whether this model is published. `python_gate/project/graph.py` follows the same rules. #}
 
 {% macro blocking_tests() %}
-  {% set index, tests = dq.test_index(), [] %}
   {% set narrowed = flags.WHICH == 'build' and (invocation_args_dict.get('exclude') or invocation_args_dict.get('selector')) %}
-  {% for test in index.reading.get(model.unique_id, []) | sort(attribute='name')
-    if (test.config.severity | lower == 'error' or dq.warnings_block())
-    and (not narrowed or test.unique_id in selected_resources)
-    and dq.is_about_model(test) %}
-    {% set awaited = dq.awaited(test) %}
-    {% if awaited %}
-      {% set advice = 'Point the test at an earlier model.' if model.unique_id in dq.lineage([awaited[0].unique_id])
-        else 'Add to ' ~ model.original_file_path ~ ": -- depends_on: {{ ref('" ~ awaited[0].name ~ "') }}" %}
-      {% do log('dq.audit: ' ~ test.name ~ ' cannot hold back ' ~ model.name ~ ', as ' ~ awaited[0].name
-        ~ ' may not be built yet. ' ~ advice, info=true) %}
-    {% else %}
+  {% set tests = [] %}
+  {% for test in dq.own_tests() | sort(attribute='name') if test.config.severity | lower == 'error' or dq.warnings_block() %}
+    {% set notice = 'dq.audit: ' ~ test.name ~ ' cannot hold back ' ~ model.name ~ ', as ' %}
+    {% set awaited = dq.awaited(test) | first %}
+    {% if narrowed and test.unique_id not in selected_resources %}
+      {% do log(notice ~ 'the selection leaves that test out.', info=true) %}
+    {% elif not awaited %}
       {% do tests.append(test) %}
+    {% elif model.unique_id in dq.lineage([awaited.unique_id]) %}
+      {% do log(notice ~ awaited.name ~ ' is built from it. Point the test at an earlier model.', info=true) %}
+    {% else %}
+      {% do log(notice ~ awaited.name ~ ' may not be built yet. Run `dq init`, which puts it upstream where it can.', info=true) %}
     {% endif %}
   {% endfor %}
   {{ return(tests) }}
 {% endmacro %}
 
 
+{#
+  The tests of the model, and of the ephemeral models that are compiled into it, as those have no hook of their own.
+  Another package's tests may call macros that this hook can't see.
+#}
+{% macro own_tests() %}
+  {% set subjects = [model.unique_id] %}
+  {% for cte in model.get('extra_ctes', []) if graph.nodes[cte.id].package_name == model.package_name %}
+    {% do subjects.append(cte.id) %}
+  {% endfor %}
+  {% set tests = {} %}
+  {% for id in subjects %}
+    {% for test in dq.test_index().reading.get(id, []) if dq.is_about(test, id) %}
+      {% do tests.update({test.unique_id: test}) %}
+    {% endfor %}
+  {% endfor %}
+  {{ return(tests.values() | list) }}
+{% endmacro %}
+
+
 {# A generic test is about the model that it is written on; a singular one, about the last models that it reads. #}
-{% macro is_about_model(test) %}
-  {% if test.get('test_metadata') %}{{ return(dq.test_index().table[test.unique_id] == model.unique_id) }}{% endif %}
-  {% for id in test.depends_on.nodes if id != model.unique_id and model.unique_id in dq.lineage([id])
+{% macro is_about(test, subject) %}
+  {% if test.get('test_metadata') %}{{ return(dq.test_index().table[test.unique_id] == subject) }}{% endif %}
+  {% for id in test.depends_on.nodes if id != subject and subject in dq.lineage([id])
     and graph.nodes[id].config.materialized != 'ephemeral' %}
     {{ return(false) }}
   {% endfor %}
@@ -37,7 +55,7 @@
   {% set found = [] %}
   {% for id in node.depends_on.get('nodes', []) if id in graph.nodes and id != model.unique_id %}
     {% set parent = graph.nodes[id] %}
-    {% if dq.is_inlined(parent) %}
+    {% if parent.config.materialized == 'ephemeral' %}
       {% do found.extend(dq.awaited(parent)) %}
     {% elif dq.is_behind(parent) or not dq.built_relation(parent) %}
       {% do found.append(parent) %}
@@ -49,28 +67,12 @@
 
 {# Whether a table may be older than the audited model, so that reading it would be a race. #}
 {% macro is_behind(node) %}
-  {% set audited = context.get('dq_audited') %}
-  {% if not audited or node.unique_id in audited.lineage %}{{ return(false) }}{% endif %}
+  {% if node.unique_id in context.dq_audited.lineage %}{{ return(false) }}{% endif %}
   {% for id in node.depends_on.get('nodes', [])
     if node.config.materialized in ['view', 'ephemeral'] and id in graph.nodes and dq.is_behind(graph.nodes[id]) %}
     {{ return(true) }}
   {% endfor %}
-  {{ return(node.unique_id in selected_resources or audited.id in dq.lineage([node.unique_id])) }}
-{% endmacro %}
-
-
-{# Whether a test reads a node's definition in place of its table. That must give the rows that the node will hold. #}
-{% macro is_inlined(node) %}
-  {% set kind = node.config.materialized %}
-  {% if kind == 'ephemeral' or not dq.is_behind(node) %}{{ return(kind == 'ephemeral') }}{% endif %}
-  {% set hooks = (node.config['pre-hook'] + node.config['post-hook']) | map(attribute='sql') | list %}
-  {% for hook in hooks if 'dq.audit' not in hook and not modules.re.match('(?i)\\s*(grant|analyze|comment)\\b', hook) %}
-    {{ return(false) }}
-  {% endfor %}
-  {% if kind == 'seed' %}{{ return(target.type == 'duckdb') }}{% endif %}
-  {{ return(kind in ['table', 'view'] and node.language == 'sql' and not node.config.get('sql_header')
-    and not node.depends_on.macros | reject('eq', 'macro.dq.audit') | list
-    and not modules.re.search('\\{[{%][^}]*\\b(this|execute|adapter|config\\.)', node.raw_code)) }}
+  {{ return(node.unique_id in selected_resources or model.unique_id in dq.lineage([node.unique_id])) }}
 {% endmacro %}
 
 

@@ -275,13 +275,13 @@ def test_the_audit_keeps_the_last_good_table_on_postgres(postgres, tmp_path, cap
     files["models/all.yml"] = json.dumps(
         {k: [{"name": n, "columns": columns} for n in v] for k, v in described.items()}
     )
-    # This parent is not upstream, so the audit computes it.
     files["models/parent.sql"] = "{{ config(materialized='table') }} select 5 as id"
-    files["models/orphan.sql"] = f"{{{{ config(materialized='table') }}}} {select}"
+    files["models/orphan.sql"] = "-- depends_on: {{ ref('parent') }}\n{{ config(materialized='table') }} " + select
     tests = [{"relationships": {"arguments": {"to": "ref('parent')", "field": "id"}}}]
     files["models/orphan.yml"] = {"models": [{"name": "orphan", "columns": [{"name": "amount", "data_tests": tests}]}]}
     postgres.rows("drop schema if exists dq cascade")
-    project_on(postgres, tmp_path, files=files, **dict.fromkeys(described, AUDITED))
+    seeds = {"+pre-hook": "{{ dq.begin() }}", **AUDITED}
+    project_on(postgres, tmp_path, files=files, models=AUDITED, snapshots=AUDITED, seeds=seeds)
     names = [*kinds, "snap", "seeded", "orphan"]
 
     assert dbt(tmp_path, "build", "--vars", "{id: 1, amount: 5}").success

@@ -1,6 +1,7 @@
 """`dq.audit()` in a customer's project, under real dbt with four threads."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -46,9 +47,7 @@ HELD = {
     "models/python_incremental.py": (PYTHON % "'incremental', indexes=[{'columns': ['id']}]", POSITIVE),
     "models/custom.sql": (ROWS, {"among": {"arguments": {"allowed": "{{ var('allowed', [10, 20]) }}"}}}),
     "models/via_ephemeral.sql": (ROWS, related("allowed")),
-    "models/via_sibling.sql": (ROWS, related("positives")),
-    "models/via_child.sql": (ROWS, related("positive_child")),
-    "models/via_seed.sql": (ROWS, related("amounts")),
+    "models/via_sibling.sql": ("-- depends_on: {{ ref('positives') }}\n" + ROWS, related("positives")),
     "models/by_singular.sql": (ROWS, None),
     "models/broken_test.sql": (
         ROWS,
@@ -62,8 +61,7 @@ PUBLISHED = {
     "models/excluded.sql": (ROWS, positive(tags=["off"])),
     "models/opted_out.sql": (configured("meta={'dq_audit': false}"), POSITIVE),
     "models/cleaned.sql": (configured("post_hook='update {{ this }} set amount = abs(amount)'"), POSITIVE),
-    "models/sibling.sql": (ROWS, related("warned")),
-    "models/seeded.sql": (ROWS, related("growing")),
+    "models/via_child.sql": (ROWS, related("positive_child")),
     "models/racing.sql": (ROWS, related("cleaned")),
 }
 HELD_NAMES = [Path(name).stem for name in HELD] + ["snap"]
@@ -84,36 +82,38 @@ def built(tmp_path_factory):
     models = {**HELD, **PUBLISHED, "models/python_first.py": (PYTHON % "'incremental'", POSITIVE)}
     snapshot = {"relation": "source('s', 'input')", **describe("snap", POSITIVE)}
     snapshot["config"] |= {"unique_key": "id", "strategy": "check", "check_cols": "all"}
-    typed = {"name": "growing", "config": {"column_types": {"amount": "integer"}}}
     files = {name: text for name, (text, _) in models.items()} | {
         "models/models.yml": {"models": [describe(Path(name).stem, test) for name, (_, test) in models.items()]},
         "models/child.sql": "select * from {{ ref('plain') }}",
         "models/positives.sql": ROWS + " where amount > 0",
         "models/positive_child.sql": "select * from {{ ref('via_child') }} where amount > 0",
-        "seeds/amounts.csv": "amount\n10\n20\n",
-        "seeds/growing.csv": "amount\n10\n20\n",
+        "models/inner_cte.sql": configured("materialized='ephemeral'"),
+        "models/outer_cte.sql": configured("materialized='ephemeral'", "select id from {{ ref('inner_cte') }}"),
+        "models/of_ephemeral.sql": "select * from {{ ref('outer_cte') }}",
+        "models/ephemeral.yml": {"models": [describe("inner_cte", POSITIVE)]},
         "models/tens.sql": configured("materialized='ephemeral'", "select unnest([10, 20]) as amount"),
         "models/allowed.sql": configured("materialized='ephemeral'", "select * from {{ ref('tens') }} -- note"),
         "snapshots/snap.yml": {"snapshots": [snapshot]},
         "seeds/listed.csv": "id,amount\n1,10\n",
-        "seeds/seeds.yml": {"seeds": [describe("listed", POSITIVE), typed]},
+        "seeds/seeds.yml": {"seeds": [describe("listed", POSITIVE)]},
         "tests/no_negatives.sql": "select id from {{ ref('by_singular') }} where amount < 0",
         "macros/among.sql": "{% test among(model, column_name, allowed) %} select * from {{ model }} "
         "where {{ column_name }} not in ({{ allowed | join(', ') }}) {% endtest %}",
     }
     source = table("input", {"email": {"config": {"meta": {"dq": {"sensitive": True}}}}})
     hook = {"+post-hook": HOOK}
-    settings = {"models": {"+materialized": "table", **hook}, "snapshots": hook, "seeds": hook}
+    settings = {"models": {"+materialized": "table", **hook}, "snapshots": hook}
+    settings["seeds"] = {"+pre-hook": "{{ dq.begin() }}", **hook}
     settings["on-run-end"] = "{{ dq.record(results) }}"
     folder = make_project(tmp_path_factory.mktemp("audit"), [source], files, **settings)
     query(folder, "create schema raw; create table raw.input (id int, amount int, email text)")
     query(folder, "insert into raw.input values (1, 10, 'a@example.com'), (2, 20, 'b@example.com')")
     good = run(folder, "dbt", "build", "--threads", 4, "--exclude", "python_first")
     assert good.returncode == 0, good.stdout
-    before = contents(folder, [*HELD_NAMES, "child", "listed"])
+    before = contents(folder, [*HELD_NAMES, "child", "listed", "of_ephemeral"])
 
     query(folder, "insert into raw.input values (3, -5, 'secret@example.com')")
-    write(folder, {"seeds/listed.csv": "id,amount\n1,-1\n", "seeds/growing.csv": "amount\n10\n20\n-5\n"})
+    write(folder, {"seeds/listed.csv": "id,amount\n1,-1\n"})
     bad = run(folder, "dbt", "build", "--threads", 4, "--exclude", "tag:off")
     statuses = {name: status for name, (status, _) in dbt_results(folder).items()}
     results = json.loads((folder / "target/run_results.json").read_text())
@@ -164,8 +164,18 @@ def test_a_column_that_is_sensitive_upstream_is_shown_nowhere(built):
 
 
 def test_a_test_that_would_race_is_left_to_dbt_with_a_notice(built):
-    assert "cannot hold back racing, as cleaned may not be built yet" in built.bad.stdout
-    assert "-- depends_on: {{ ref('cleaned') }}" in built.bad.stdout
+    assert "cannot hold back racing, as cleaned may not be built yet. Run `dq init`" in built.bad.stdout
+    assert "cannot hold back via_child, as positive_child is built from it" in built.bad.stdout
+
+
+def test_an_excluded_test_is_named(built):
+    assert "cannot hold back excluded, as the selection leaves that test out" in built.bad.stdout
+
+
+def test_a_held_back_seed_survives_a_full_refresh(built):
+    done = run(built.folder, "dbt", "seed", "--full-refresh")
+    assert "HELD BACK listed" in done.stdout
+    assert contents(built.folder, ["listed"])["listed"] == built.before["listed"]
 
 
 def test_a_python_model_leaves_nothing_behind(built):
@@ -191,10 +201,13 @@ def test_a_blocked_publish_is_recorded_with_its_evidence(built):
 
 def test_dbt_run_audits_too_and_warn_error_makes_a_warning_block(built):
     query(built.folder, "insert into raw.input values (4, 40, null)")
-    done = run(built.folder, "dbt", "run", "--warn-error", "--full-refresh", "--select", "warned merged")
+    done = run(built.folder, "dbt", "run", "--warn-error", "--full-refresh", "--select", "warned merged of_ephemeral")
     assert "HELD BACK warned" in done.stdout and "HELD BACK merged" in done.stdout
     assert query(built.folder, "select count(*) from warned") == [(3,)]
     assert contents(built.folder, ["merged"])["merged"] == built.before["merged"]
+    # An ephemeral model has no hook, so its failing test holds back the table that is built from it.
+    assert "HELD BACK of_ephemeral" in done.stdout and "id=3, amount=-5" in done.stdout.split("BACK of_ephemeral")[1]
+    assert contents(built.folder, ["of_ephemeral"])["of_ephemeral"] == built.before["of_ephemeral"]
 
 
 def test_a_kill_during_the_audit_publishes_nothing(built):
@@ -232,11 +245,34 @@ def hook(text=HOOK, transaction=True):
         ({}, {"pre_hook": [hook()]}, "Make it a post-hook"),
         ({}, {"post_hook": [hook("COMMIT;"), hook()]}, "another post-hook commits"),
         ({}, {"materialized": "external"}, "an `external` model"),
+        ({}, {"materialized": "seed"}, "`--full-refresh` would drop"),
     ],
 )
 def test_each_refusal_names_its_cause(target, settings, words):
     macros = Macros("duckdb")
     macros._jinja.globals["target"] = {"type": "duckdb", **target}
+    macros._jinja.globals["execute"] = True
     config = {"materialized": "table", "pre_hook": [], "post_hook": [hook()], **settings}
     with pytest.raises(ContractError, match=f"cannot protect m: .*{words}"):
         macros.refuse_unauditable({"name": "m", "original_file_path": "m.sql", "config": config})
+
+
+@pytest.mark.skipif("DQ_TEST_DBT_V2" not in os.environ, reason="DQ_TEST_DBT_V2 names no program of dbt v2")
+def test_dbt_v2_stops_before_it_builds(tmp_path):
+    files = {"models/orders.sql": "select 1 as id", "seeds/codes.csv": "code\n1\n"}
+    folder = make_project(tmp_path, files=files, package=False)
+    assert run(folder, "dq", "init").returncode == 0
+    write(folder, {"profiles.yml": "customer: {target: dev, outputs: {dev: {type: duckdb, path: warehouse.duckdb}}}"})
+    for command in ["parse", "run", "seed"]:
+        done = subprocess.run([os.environ["DQ_TEST_DBT_V2"], command], cwd=folder, capture_output=True, text=True)
+        assert done.returncode != 0
+        assert "cannot protect a table on dbt v2" in done.stdout + done.stderr
+    assert query(folder, "show tables") == []
+
+
+def test_version_2_is_refused_with_a_ref_that_cannot_resolve():
+    macros = Macros("duckdb")
+    refs = []
+    macros._jinja.globals.update(dbt_version="2.0.0", execute=False, ref=refs.append)
+    macros.refuse_dbt_v2()
+    assert "Use dbt-core 1.x" in refs[0]
