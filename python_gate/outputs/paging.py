@@ -12,7 +12,8 @@ from pathlib import Path
 
 from python_gate.outputs.channels import Message
 from python_gate.outputs.outbox import Outbox, State
-from python_gate.outputs.wording import finding, label, listing, rebuild
+from python_gate.outputs.untold import ViewResult
+from python_gate.outputs.wording import after_hold_back, finding, label, listing, rebuild
 from python_gate.result import BLOCKING, Check, Result, plural
 
 REPEAT_HOURS = 6
@@ -96,6 +97,8 @@ def _faults(result: Result) -> dict[str | None, list[Check]]:
 
 def _page(result: Result, owner: str | None, checks: list[Check], topic: str) -> News:
     verdict = {"test": "FAILING", "build": "NOT PUBLISHED"}.get(result.command, "BLOCKED")
+    if result.command == "build" and isinstance(result, ViewResult):
+        verdict = "FAILING VIEW"
     headline = f"{verdict} {result.table}" + (f": {plural(len(checks), 'check')} failed" if checks else "")
     step = rebuild(result.table) if result.command == "build" else result.next_step
     causes = [check for check in result.checks if check.status == "quarantine"]  # of a `quarantine_rate` that failed
@@ -110,7 +113,7 @@ def _outcome(result: Result) -> str:
             return "Its tests could not run. The table may not be built yet."
         return "The table is published, so readers see these rows."
     if result.command == "build":
-        return "Readers keep the last good table, if any." if blocked else "It is published again."
+        return after_hold_back(isinstance(result, ViewResult)) if blocked else "It is published again."
     arrived = f"{plural(result.rows, 'row')} {'were replayed' if result.command == 'replay' else 'arrived'}"
     if blocked:
         return f"{arrived}; nothing was loaded, and the table is as it was."

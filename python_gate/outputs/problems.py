@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from python_gate import sql
 from python_gate.contract import Contract, Project, Test
-from python_gate.outputs.wording import clip, finding, rebuild, span
+from python_gate.outputs.wording import after_hold_back, clip, finding, rebuild, span
 from python_gate.result import BLOCKING, Check, plural
 
 if TYPE_CHECKING:
@@ -105,6 +105,12 @@ def problems(project: Project, con: DuckDBPyConnection, now: dt.datetime) -> lis
     return sorted(found, key=lambda problem: (KINDS.index(problem.kind), problem.table, problem.owner or ""))
 
 
+def is_unaudited(table: Contract) -> bool:
+    """Whether dbt publishes a table before its blocking tests run. It is a gap in the setup, and pages nobody."""
+    holds_rows = table.materialized not in ("", "view", "ephemeral")
+    return holds_rows and not table.audited and any(test.severity == "error" for test in table.tests)
+
+
 def records(con: DuckDBPyConnection, query: str) -> list[dict[str, Any]]:
     rows = con.execute(query).fetchall()
     return [dict(zip([column[0] for column in con.description], row, strict=True)) for row in rows]
@@ -143,7 +149,7 @@ def _of_runs(project: Project, con: DuckDBPyConnection) -> Iterator[Problem]:
         about = (table.name, table.owner)
         if run["command"] == "build":
             if run["blocked"]:
-                text = "The new version failed its tests, so readers still have the last good table, if any."
+                text = f"The new version failed its tests. {after_hold_back(table.materialized == 'view')}"
                 yield Problem("held back", *about, run["blocked_since"], text, rebuild(table.name), failed, "warehouse")
             elif run["attempts"] and not failed:
                 step = f"see dbt's log, then run `dbt build --select {shlex.quote(table.name + '+')}`"

@@ -16,6 +16,15 @@ def status(found: list[Problem], now: dt.datetime) -> str:
     return "\n\n".join([*(described(problem, now) for problem in found), counts.capitalize()])
 
 
+def unaudited(names: list[str]) -> str:
+    lines = [
+        f"NOT AUDITED {', '.join(listing(names, 20))}",
+        "dbt publishes these tables before it runs their blocking tests.",
+        "Next: to audit them, give them the hook `dq.audit()` as `dq init` does, and remove any `dq_audit: false`",
+    ]
+    return "\n  ".join(lines)
+
+
 def described(problem: Problem, now: dt.datetime) -> str:
     since = problem.since and problem.since.astimezone(dt.timezone.utc)
     when = f", since {since:%Y-%m-%d %H:%M} UTC ({span(now - since)})" if since else ""

@@ -22,6 +22,10 @@ _LATEST = """
 """
 
 
+class ViewResult(Result):
+    """The result of a view, which has no last good rows to keep."""
+
+
 def dbt_results(project: Project, con: DuckDBPyConnection, found: list[Problem]) -> list[tuple[Result, float]]:
     """How each table's publish and tests stand, and since which run's time."""
     results = []
@@ -36,5 +40,6 @@ def dbt_results(project: Project, con: DuckDBPyConnection, found: list[Problem])
                 if test.id not in failed
             ]
             status: Status = "blocked" if failed or (command == "build" and own) else "passed"
-            results.append((Result(name, status, 0, 0, 0, [*failed.values(), *sound], table.owner, command), happened))
+            kind = ViewResult if table.materialized == "view" else Result
+            results.append((kind(name, status, 0, 0, 0, [*failed.values(), *sound], table.owner, command), happened))
     return results

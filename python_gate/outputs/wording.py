@@ -26,6 +26,13 @@ def finding(check: Check) -> str:
     return clip(f"{label(check.test, check.columns, check.name)}: {text}")
 
 
+def after_hold_back(is_view: bool) -> str:
+    """What readers get from a model that was held back."""
+    if is_view:
+        return "The view, if any, keeps its old definition but shows its parents' rows, so readers may see bad ones."
+    return "Readers keep the last good table, if any."
+
+
 def rebuild(table: str) -> str:
     return f"fix the data or the model, then run `dbt build --select {shlex.quote(table + '+')}`"
 

@@ -153,3 +153,13 @@ def test_the_real_gate_and_real_dbt_reach_the_owner(tmp_path, slack):
     status = run(tmp_path, "dq", "status")
     assert status.returncode == 1 and "HELD BACK people" in status.stdout and "not_null(name)" in status.stdout
     assert [run(tmp_path, "dq", command).returncode for command in ("report", "dictionary")] == [0, 0]
+
+
+def test_a_failing_view_is_not_said_to_be_kept_and_an_unaudited_table_pages_nobody(history, digest):
+    history.project.tables["staged"] = a_table("staged", "unique.id", materialized="view", audited=True)
+    history.project.tables["bare"] = a_table("bare", "unique.id", materialized="table")
+    history.run("staged", "build", "blocked", {"unique.id": "fail"})
+    history.run("bare", "build", "passed", {"unique.id": "pass"})
+    [text] = digest()
+    assert text.startswith("FAILING VIEW staged: 1 check failed\n") and "readers may see bad ones" in text
+    assert "last good" not in text and "bare" not in text

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from python_gate.outputs.problems import problems
+from python_gate.outputs.report.facts import facts
 
 FRESH = a_test("freshness.at", arguments={"max_lag_hours": 26})
 OWN_FRESH = a_test("source_freshness", arguments={"warn_after_hours": 12, "error_after_hours": 48})
@@ -71,6 +72,25 @@ def test_a_held_back_model_stays_until_it_is_built(history, status):
     assert code == 1 and "Owner: payments, finance" in text and "dbt build --select revenue+" in text
     history.run("revenue", "build", "passed", {"not_null.total": "pass"})
     assert standing(history) == []
+
+
+def test_tables_that_the_audit_does_not_reach_are_listed_and_are_no_problem(tmp_path, monkeypatch, capsys):
+    history = History(
+        tmp_path,
+        a_table("bare", "unique.id", materialized="table"),
+        a_table("codes", "unique.id", materialized="seed", owner="crm"),
+        a_table("hooked", "unique.id", materialized="table", audited=True),
+        a_table("soft", a_test("unique.id", severity="warn"), materialized="table"),
+        a_table("staged", "unique.id", materialized="view"),
+        a_table("shop.orders", "unique.id"),
+    )
+    status = partial(history.dq, monkeypatch, capsys, "status")
+    code, text = status()
+    assert code == 0 and "\n\nNOT AUDITED bare, codes\n" in text
+    assert json.loads(status("--json", "--owner", "crm")[1])["unaudited"] == ["codes"]
+    assert standing(history) == []
+    tables = facts(history.project, history.con, [], dt.datetime.now(dt.timezone.utc))["tables"]
+    assert [table["name"] for table in tables if "audit" in table["gaps"]] == ["bare", "codes"]
 
 
 def test_a_model_that_did_not_build(history):

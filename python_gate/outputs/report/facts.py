@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from python_gate.contract import Contract, Project
-from python_gate.outputs.problems import Problem, check_of, records
+from python_gate.outputs.problems import Problem, check_of, is_unaudited, records
 from python_gate.outputs.wording import finding, label, threshold
 
 if TYPE_CHECKING:
@@ -110,6 +110,7 @@ def _gaps(table: Contract) -> list[str]:
         "key test": tests.isdisjoint(KEYS),
         "freshness test": table.kind == "source" and all(test.kind != "freshness" for test in table.tests),
         "owner": not table.owner,
+        "audit": is_unaudited(table),
     }
     return [gap for gap, is_missing in missing.items() if is_missing]
 

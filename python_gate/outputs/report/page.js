@@ -201,6 +201,7 @@ function gaps(tables) {
     "key test": "Repeated rows would go unnoticed. Add `unique` or `dq.grain`.",
     "freshness test": "A feed that stops would go unnoticed. Add `dq.freshness`.",
     owner: "Nobody in particular is told. Set `meta.owner`.",
+    audit: "dbt publishes these before their blocking tests run. They need `dq.audit()`, and no `dq_audit: false`.",
   };
   const rows = Object.entries(advice).map(([gap, text]) => {
     const names = tables.filter((table) => isChosen(table.owner) && table.gaps.includes(gap)).map((table) => table.name);
