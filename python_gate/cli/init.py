@@ -14,8 +14,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    changes = install(find_project(args.project_dir or dbt_variable("PROJECT_DIR")))
-    done = "Next: run `dbt build`, and commit these changes. After a clone, `dbt deps` installs the package."
-    text = "\n".join([*changes, done]) if changes else "Nothing to change: the package and both hooks are there."
-    cli.show(args, text, {"changes": changes})
+    folder = find_project(args.project_dir or dbt_variable("PROJECT_DIR"))
+    changes, notes = install(folder, args.profiles_dir, args.target)
+    lines = [*changes, *(f"Note: {note}" for note in notes)]
+    if changes:
+        lines.append("Next: run `dbt build`, and commit these changes. After a clone, `dbt deps` installs the package.")
+    else:
+        lines.append("Nothing to change: the package and its hooks are there.")
+    cli.show(args, "\n".join(lines), {"changes": changes, "notes": notes})
     return 0

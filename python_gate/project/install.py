@@ -12,26 +12,29 @@ import yaml
 
 from python_gate.errors import ContractError
 from python_gate.project import macros, yaml_edit
+from python_gate.project.prepare import Files, Outcome, prepare
 
 # The copy lives in the user's repository, so that a clone needs nothing of this machine.
 COPY = "dq_package"
-AUDIT, RECORD = "{{ dq.audit() }}", "{{ dq.record(results) }}"
+AUDIT = "{{ dq.audit() }}"
+BEGIN = "{{ dq.begin() }}"
+RECORD = "{{ dq.record(results) }}"
 _SNAPSHOTS = re.compile(rb"^snapshots:", re.MULTILINE)
 _MARK = "# Written by `dq init`, which replaces this folder when it is run again."
 _PROJECT = f'{_MARK}\nname: dq\nrequire-dbt-version: ">=1.10.8"\n'
 
 
-def install(folder: Path) -> list[str]:
-    """Returns what changed, in words. Nothing is written until every edit is known to work."""
+def install(folder: Path, profiles_dir: str | None = None, target: str | None = None) -> Outcome:
+    """If an edit can't be made, or stops dbt from parsing the project, none is kept."""
     try:
-        return _install(folder)
+        return _install(folder, profiles_dir, target)
     except OSError as error:
         raise ContractError(
             f"Can't use {error.filename}: {error.strerror}. Fix that and run `dq init` again."
         ) from None
 
 
-def _install(folder: Path) -> list[str]:
+def _install(folder: Path, profiles_dir: str | None, target: str | None) -> Outcome:
     project_file, dependencies = folder / "dbt_project.yml", folder / "dependencies.yml"
     project = _document(project_file)
     if not isinstance(project.get("name"), str) or project["name"] == "dq":
@@ -57,13 +60,23 @@ def _install(folder: Path) -> list[str]:
             )
         texts[file] = edited
 
+    is_new = ours and not (folder / COPY).exists()
     changes = [*_copy(folder / COPY), *_link(installed, folder / COPY)] if ours else []
-    for file, text in texts.items():
-        file.write_bytes(text.encode())
-    words = [
-        (file.name, " > ".join(path), item if isinstance(item, str) else f"local: {COPY}") for file, path, item in edits
-    ]
-    return changes + [f"{name}: added `{item}` to {place}" for name, place, item in words]
+    for file, path, item in edits:
+        added = item if isinstance(item, str) else f"local: {COPY}"
+        changes.append(f"{file.name}: added `{added}` to {' > '.join(path)}")
+    files = Files()
+    try:
+        for file, text in texts.items():
+            files.write(file, text.encode())
+        models = prepare(folder, profiles_dir, target, files)
+    except BaseException:
+        files.restore()
+        if is_new:
+            _remove(installed)
+            _remove(folder / COPY)
+        raise
+    return Outcome(changes + models.changes, models.notes)
 
 
 def _text(file: Path) -> str:
@@ -112,14 +125,21 @@ def _missing_hooks(folder: Path, project: dict[str, Any]) -> list[tuple[list[str
         "seeds": _paths(folder, project, "seed", ".csv"),
     }
     for kind in filter(has.get, has):
-        settings = project.get(kind)
-        if "dq.audit" not in str(settings):
-            own = settings.get(project["name"]) if isinstance(settings, dict) else None
-            spellings = [
-                key for key in ("+post_hook", "post-hook", "post_hook") if isinstance(own, dict) and key in own
-            ]
-            hooks.insert(0, ([kind, project["name"], *(spellings or ["+post-hook"])[:1]], AUDIT))
+        if "dq.audit" not in str(project.get(kind)):
+            hooks.insert(0, (_hook_path(project, kind, "post"), AUDIT))
+    if has["seeds"] and "dq.begin" not in str(project.get("seeds")):
+        hooks.insert(0, (_hook_path(project, "seeds", "pre"), BEGIN))
     return hooks
+
+
+def _hook_path(project: dict[str, Any], kind: str, when: str) -> list[str]:
+    """dbt has four spellings of a hook's key, and takes only one of them in a place."""
+    settings = project.get(kind)
+    own = settings.get(project["name"]) if isinstance(settings, dict) else None
+    for key in (f"+{when}_hook", f"{when}-hook", f"{when}_hook"):
+        if isinstance(own, dict) and key in own:
+            return [kind, project["name"], key]
+    return [kind, project["name"], f"+{when}-hook"]
 
 
 def _paths(folder: Path, project: dict[str, Any], kind: str, *suffixes: str) -> list[Path]:
@@ -149,11 +169,15 @@ def _link(installed: Path, copy: Path) -> list[str]:
     if installed.exists() and _files(installed) == _files(copy):
         return []
     installed.parent.mkdir(parents=True, exist_ok=True)
-    if installed.is_symlink():
-        installed.unlink()
-    shutil.rmtree(installed, ignore_errors=True)
+    _remove(installed)
     try:
         installed.symlink_to(os.path.relpath(copy.resolve(), installed.parent.resolve()), target_is_directory=True)
     except OSError:  # Windows gives links only to some users
         shutil.copytree(copy, installed)
     return [f"{installed.parent.name}/dq: installed it"]
+
+
+def _remove(folder: Path) -> None:
+    if folder.is_symlink():
+        folder.unlink()
+    shutil.rmtree(folder, ignore_errors=True)

@@ -11,7 +11,7 @@ from projects import ROOT, make_project, query, run, write
 
 from python_gate import cli
 from python_gate.project import yaml_edit
-from python_gate.project.install import AUDIT, RECORD
+from python_gate.project.install import AUDIT, BEGIN, RECORD
 
 PROJECT = """\
 name: customer  # ours
@@ -46,7 +46,7 @@ def test_init_protects_a_project_and_a_clone_of_it(tmp_path, capsys):
     text = (folder / "dbt_project.yml").read_text()
     assert all(comment in text for comment in ("customer  # ours", '"select 1"  # keep me', "# the end"))
     assert read(folder, "packages.yml") == {"packages": [{"local": "dq_package"}]}
-    assert init(folder, capsys) == (0, "Nothing to change: the package and both hooks are there.\n")
+    assert init(folder, capsys) == (0, "Nothing to change: the package and its hooks are there.\n")
     built = run(folder, "dbt", "build", "--warn-error")
     assert built.returncode == 0, built.stdout
 
@@ -87,7 +87,7 @@ def test_init_again_updates_the_copy(tmp_path, capsys):
     write(tmp_path, {"dbt_project.yml": "name: c"})
     init(tmp_path, capsys)
     write(tmp_path, {"dq_package/macros/gone.sql": "old"})
-    assert init(tmp_path, capsys)[1].startswith("dq_package/: updated a copy of the package's macros\nNext")
+    assert init(tmp_path, capsys)[1].startswith("dq_package/: updated a copy of the package's macros\nNote: The models")
     assert not (tmp_path / "dbt_packages/dq/macros/gone.sql").exists()
 
 
@@ -150,3 +150,4 @@ def test_seeds_and_a_snapshot_among_the_models_get_the_hook(tmp_path):
     assert run(folder, "dq", "init").returncode == 0
     project = yaml.safe_load((folder / "dbt_project.yml").read_text())
     assert all("dq.audit" in str(project[kind]) for kind in ("models", "snapshots", "seeds"))
+    assert project["seeds"]["customer"]["+pre-hook"] == [BEGIN]
