@@ -92,13 +92,10 @@ class SoftChecks(_OnSelection):
     """It runs the `error` tests too, as their `warn_if` is a soft check."""
 
     def execute(self, context: Context) -> list[dict[str, Any]]:
+        from python_gate.integrations import publish
+
         with _opened(self.gate) as gate:
-            try:
-                results = gate.test(self.select, self.exclude, as_of=_as_of(context))
-            except ContractError as error:
-                if "picks no test" not in str(error):
-                    raise
-                results = []
+            results = publish.soft_checks(gate, self.select, self.exclude, _as_of(context))
             _tell_owners(gate, results)
         return _finish_tests(context, results, ("warn", *BLOCKING))
 

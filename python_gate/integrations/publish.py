@@ -10,9 +10,11 @@ from typing import Any
 from python_gate.contract import Contract, Project, Test
 from python_gate.errors import ContractError, WarehouseError
 from python_gate.gate import Gate
+from python_gate.integrations import selection
 from python_gate.integrations.shared import log
 from python_gate.outputs.announce import announce_dbt
 from python_gate.project.commands import executed, listed
+from python_gate.result import Result
 from python_gate.temporary import TemporaryFolder
 
 _LOCKED = "Could not set lock on file"
@@ -21,14 +23,15 @@ _LOCKED = "Could not set lock on file"
 def build(gate: Gate, select: Sequence[str], exclude: Sequence[str], as_of: dt.datetime | None) -> dict[str, str]:
     """dbt's status of each node, by unique id."""
     project = gate.project
-    options = ["--project-dir", str(project.folder), "--profiles-dir", str(project.profiles_dir)]
-    options += ["--target", project.target.name, *(["--select", *select] if select else [])]
-    # A `warn` test that can't run would fail the build. Under `--exclude`, the audit counts only the selected tests.
-    options += ["--exclude", *exclude, "config.severity:warn", "--indirect-selection", "eager"]
+    options = selection.project_options(project)
     options += ["--vars", json.dumps({"dq_as_of": as_of.isoformat()})] if as_of else []
+    # A `warn` test that can't run would fail the build. Under `--exclude`, the audit counts only the selected tests.
+    exclude = [*exclude, "config.severity:warn"]
     with TemporaryFolder() as work:
-        nodes, listing = listed(["--output-keys", "unique_id", "config"], options, project.folder, work)
+        words = ["--write-json", "--output-keys", "unique_id", "config"]
+        nodes, listing = listed(words, options + selection.as_given(select, exclude), project.folder, work)
         _refuse_unaudited(project, nodes, listing)
+        options += selection.with_own_tests(select, exclude, {node["unique_id"] for node in nodes}, work)
         if project.target.adapter == "duckdb":
             with gate.history(write=True):  # waits for the file, which dbt does only if its profile says so
                 pass
@@ -43,6 +46,20 @@ def build(gate: Gate, select: Sequence[str], exclude: Sequence[str], as_of: dt.d
         raise ContractError("dbt stopped before it built anything. Fix what its output, in this task's log, names.")
     announce_dbt(project, gate.history, gate.state_dir)
     return statuses
+
+
+def soft_checks(gate: Gate, select: Sequence[str], exclude: Sequence[str], as_of: dt.datetime | None) -> list[Result]:
+    """The results of the selection's tests on the tables as published, `warn` tests included."""
+    if exclude:
+        select = selection.tests_of(gate.project, select, exclude)
+        if not select:
+            return []
+    try:
+        return gate.test(select, as_of=as_of)
+    except ContractError as error:
+        if "picks no test" not in str(error):
+            raise
+        return []
 
 
 def _refuse_unaudited(project: Project, nodes: list[dict[str, Any]], listing: str) -> None:
