@@ -301,6 +301,8 @@ def test_the_audit_keeps_the_last_good_table_on_postgres(postgres, tmp_path, cap
         postgres.rows("select relname from pg_class where relname ~ '__dbt_(tmp|backup)' and relpersistence = 'p'")
         == []
     )
+    assert not dbt(tmp_path, "seed", "--full-refresh").success
+    assert postgres.rows("select id, amount from main.seeded") == [(1, 5)]
 
 
 def test_a_postgres_role_that_cannot_create_schemas_records_in_one_it_was_given(postgres, tmp_path):

@@ -87,7 +87,7 @@ def built(tmp_path_factory):
         "models/child.sql": "select * from {{ ref('plain') }}",
         "models/positives.sql": ROWS + " where amount > 0",
         "models/positive_child.sql": "select * from {{ ref('via_child') }} where amount > 0",
-        "models/inner_cte.sql": configured("materialized='ephemeral'"),
+        "models/inner_cte.sql": configured("materialized='ephemeral'", ROWS + " where '{{ this.name }}' = 'inner_cte'"),
         "models/outer_cte.sql": configured("materialized='ephemeral'", "select id from {{ ref('inner_cte') }}"),
         "models/of_ephemeral.sql": "select * from {{ ref('outer_cte') }}",
         "models/ephemeral.yml": {"models": [describe("inner_cte", POSITIVE)]},

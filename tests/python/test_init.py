@@ -147,7 +147,9 @@ def test_any_layout_gains_the_item_and_nothing_else(document, flow, indent):
 def test_seeds_and_a_snapshot_among_the_models_get_the_hook(tmp_path):
     files = {"seeds/codes.csv": "code\n1\n", "models/all.yml": {"snapshots": [{"name": "past"}]}}
     folder = make_project(tmp_path, files=files, package=False)
-    assert run(folder, "dq", "init").returncode == 0
+    (folder / "profiles.yml").unlink()
+    done = run(folder, "dq", "init", "--profiles-dir", folder)
+    assert done.returncode == 0 and "Note: The models were not looked at" in done.stdout
     project = yaml.safe_load((folder / "dbt_project.yml").read_text())
     assert all("dq.audit" in str(project[kind]) for kind in ("models", "snapshots", "seeds"))
     assert project["seeds"]["customer"]["+pre-hook"] == [BEGIN]

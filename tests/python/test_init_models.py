@@ -38,6 +38,9 @@ MODELS = [
     child_of("chicken", "'egg'"),
     child_of("egg", "'chicken'"),
     child_of("of_optional", "'optional'"),
+    child_of("of_private", "'facade'"),
+    {"name": "secret", "config": {"group": "hr", "access": "private"}},
+    {"name": "facade", "config": {"group": "hr"}},
     {"name": "held", "columns": [{"name": "id", "data_tests": [IS_ONE]}]},
     {"name": "compared", "data_tests": [{"same_columns": {"arguments": {"other": "ref('codes')"}}}]},
     {"name": "versioned", "latest_version": 2, "versions": [{"v": 1}, {"v": 2}]},
@@ -56,6 +59,10 @@ FILES = {
     **{f"models/{name}.sql": CHILD for name in ["of_ephemeral", "of_held", "held", "left", "right"]},
     **{f"models/{name}.sql": ONE for name in ["chicken", "egg", "of_optional", "compared", "versioned_v1", "base"]},
     "models/input.sql": "select {{ var('id', 1) }} as id",
+    "models/of_private.sql": ONE,
+    "models/secret.sql": ONE,
+    "models/facade.sql": "{{ config(materialized='ephemeral') }} select * from {{ ref('secret') }}",
+    "models/groups.yml": {"groups": [{"name": "hr", "owner": {"name": "hr"}}]},
     "models/versioned_v2.sql": "select 2 as id",
     "models/growing.sql": "{{ config(materialized='incremental', unique_key='id') }}" + ONE,
     "models/inlined.sql": "{{ config(materialized='ephemeral') }} select * from {{ ref('base') }}",
@@ -130,9 +137,11 @@ def test_what_the_audit_does_not_cover_is_named(project):
     assert project.again["notes"] == [
         f"egg{late} egg is published: it reads chicken, and egg is built before that.",
         f"in_yaml{late} in_yaml is published: it reads codes, and in_yaml has no place for a `depends_on` line.",
-        f"sizes{late} sizes is published: it reads codes, and sizes has no place for a `depends_on` line.",
         f"of_optional{late} of_optional is published: it reads optional,"
         " and of_optional can't depend on a table that its `enabled` setting may switch off.",
+        f"of_private{late} of_private is published: it reads secret,"
+        " and of_private can't depend on a private model of another group.",
+        f"sizes{late} sizes is published: it reads codes, and sizes has no place for a `depends_on` line.",
     ]
     assert "Note: batched is published unaudited: dbt commits each `microbatch` batch" in project.first.stdout
     assert "Note: exported is published unaudited: a rollback does not undo the file" in project.first.stdout

@@ -19,7 +19,7 @@ def test_excluding_a_source_leaves_the_models_their_tests(tmp_path):
     known = "source('s', 'known')"
     own = [{"not_null": {"name": "of_the_source"}}, related("source_to_model", "ref('sound')")]
     models = [
-        described("orphans", related("orphans_are_known", known)),
+        described("orphans", related("orphans_are_known", "source('s', 'not_upstream')")),
         described("sound", related("soft", known, "warn"), related("named", known)),
         described("left_out", related("of_the_excluded_model", "ref('sound')")),
     ]
@@ -28,8 +28,10 @@ def test_excluding_a_source_leaves_the_models_their_tests(tmp_path):
     files["models/our marts/models.yml"] = {"models": models}
     files["tests/singular.sql"] = "from {{ ref('by_singular') }} except from {{ source('s', 'known') }}"
     settings = {"+materialized": "table", "+post-hook": "{{ dq.audit() }}"}
-    folder = make_project(tmp_path, [table("known", {"id": {"data_tests": own}})], files, models=settings)
+    sources = [table("known", {"id": {"data_tests": own}}), table("not_upstream")]
+    folder = make_project(tmp_path, sources, files, models=settings)
     query(folder, "create schema raw; create table raw.known as select unnest([1, null]) as id")
+    query(folder, "create table raw.not_upstream as select 1 as id")
     gate = Gate(folder)
     exclude = ["source:s", "left_out", "named"]
 
