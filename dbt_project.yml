@@ -21,4 +21,9 @@ models:
       +materialized: table
       +post-hook: "{{ dq.audit() }}"
 
+seeds:
+  dq:
+    +pre-hook: "{{ dq.begin() }}"
+    +post-hook: "{{ dq.audit() }}"
+
 on-run-end: "{{ dq.record(results) if target.profile_name == 'dq_shop' }}"

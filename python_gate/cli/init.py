@@ -7,6 +7,7 @@ import argparse
 from python_gate import cli
 from python_gate.project.cache import dbt_variable, find_project
 from python_gate.project.install import install
+from python_gate.project.prepare import DbtOptions
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     folder = find_project(args.project_dir or dbt_variable("PROJECT_DIR"))
-    changes, notes = install(folder, args.profiles_dir, args.target)
+    changes, notes = install(folder, DbtOptions(args.profiles_dir, args.target, cli.given_vars(args)))
     lines = [*changes, *(f"Note: {note}" for note in notes)]
     if changes:
         lines.append("Next: run `dbt build`, and commit these changes. After a clone, `dbt deps` installs the package.")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime as dt
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from python_gate.gate import Gate
 from python_gate.integrations import selection
 from python_gate.integrations.shared import log
 from python_gate.outputs.announce import announce_dbt
-from python_gate.project.commands import executed, listed
+from python_gate.project.commands import executed, listed, options_of
 from python_gate.result import Result
 from python_gate.temporary import TemporaryFolder
 
@@ -23,8 +22,7 @@ _LOCKED = "Could not set lock on file"
 def build(gate: Gate, select: Sequence[str], exclude: Sequence[str], as_of: dt.datetime | None) -> dict[str, str]:
     """dbt's status of each node, by unique id."""
     project = gate.project
-    options = selection.project_options(project)
-    options += ["--vars", json.dumps({"dq_as_of": as_of.isoformat()})] if as_of else []
+    options = options_of(project, dq_as_of=as_of.isoformat()) if as_of else options_of(project)
     # A `warn` test that can't run would fail the build. Under `--exclude`, the audit counts only the selected tests.
     exclude = [*exclude, "config.severity:warn"]
     with TemporaryFolder() as work:

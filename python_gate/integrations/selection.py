@@ -10,14 +10,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from python_gate.contract import Project
-from python_gate.project.commands import listed
+from python_gate.project.commands import listed, options_of
 from python_gate.project.graph import Graph
 from python_gate.temporary import TemporaryFolder
-
-
-def project_options(project: Project) -> list[str]:
-    folders = ["--project-dir", str(project.folder), "--profiles-dir", str(project.profiles_dir)]
-    return [*folders, "--target", project.target.name]
 
 
 def as_given(select: Sequence[str], exclude: Sequence[str], indirect: str = "eager") -> list[str]:
@@ -51,7 +46,7 @@ def _selectors(graph: Graph, tests: list[str]) -> list[str]:
 
 def tests_of(project: Project, select: Sequence[str], exclude: Sequence[str]) -> list[str]:
     """A selector for each data test of the selection."""
-    options = project_options(project)
+    options = options_of(project)
     keys = ["--write-json", "--output-keys", "unique_id"]
     with TemporaryFolder() as work:
         nodes, _ = listed(keys, options + as_given(select, exclude), project.folder, work)

@@ -12,7 +12,7 @@ import yaml
 
 from python_gate.errors import ContractError
 from python_gate.project import macros, yaml_edit
-from python_gate.project.prepare import Files, Outcome, prepare
+from python_gate.project.prepare import DbtOptions, Files, Outcome, prepare
 
 # The copy lives in the user's repository, so that a clone needs nothing of this machine.
 COPY = "dq_package"
@@ -24,17 +24,17 @@ _MARK = "# Written by `dq init`, which replaces this folder when it is run again
 _PROJECT = f'{_MARK}\nname: dq\nrequire-dbt-version: ">=1.10.8"\n'
 
 
-def install(folder: Path, profiles_dir: str | None = None, target: str | None = None) -> Outcome:
+def install(folder: Path, given: DbtOptions | None = None) -> Outcome:
     """If an edit can't be made, or stops dbt from parsing the project, none is kept."""
     try:
-        return _install(folder, profiles_dir, target)
+        return _install(folder, given or DbtOptions())
     except OSError as error:
         raise ContractError(
             f"Can't use {error.filename}: {error.strerror}. Fix that and run `dq init` again."
         ) from None
 
 
-def _install(folder: Path, profiles_dir: str | None, target: str | None) -> Outcome:
+def _install(folder: Path, given: DbtOptions) -> Outcome:
     project_file, dependencies = folder / "dbt_project.yml", folder / "dependencies.yml"
     project = _document(project_file)
     if not isinstance(project.get("name"), str) or project["name"] == "dq":
@@ -69,7 +69,7 @@ def _install(folder: Path, profiles_dir: str | None, target: str | None) -> Outc
     try:
         for file, text in texts.items():
             files.write(file, text.encode())
-        models = prepare(folder, profiles_dir, target, files)
+        models = prepare(folder, given, files)
     except BaseException:
         files.restore()
         if is_new:

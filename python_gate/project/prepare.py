@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,14 @@ from python_gate.project.graph import Graph, is_audited
 from python_gate.temporary import TemporaryFolder
 
 _REFUSAL = "dq.refusal "
+
+
+class DbtOptions(NamedTuple):
+    """As the user gave them."""
+
+    profiles_dir: str | None = None
+    target: str | None = None
+    vars: Mapping[str, Any] | None = None
 
 
 class Outcome(NamedTuple):
@@ -41,11 +49,14 @@ class Files:
                 file.write_bytes(content)
 
 
-def prepare(folder: Path, profiles_dir: str | None, target: str | None, files: Files) -> Outcome:
+def prepare(folder: Path, given: DbtOptions, files: Files) -> Outcome:
     """Call it once the hooks are in place. Raises if they, or its own edits, stop dbt from parsing the project."""
     try:
-        options = ProjectCache(folder, profiles_dir, target).options
-        graph, output = _parse(folder, [*options, "--print", "--vars", "{dq_list_refusals: true}"])
+        options = ProjectCache(folder, given.profiles_dir, given.target, given.vars).options
+        listing = ProjectCache(
+            folder, given.profiles_dir, given.target, {**(given.vars or {}), "dq_list_refusals": True}
+        )
+        graph, output = _parse(folder, [*listing.options, "--print"])
     except ContractError as error:
         note = f"The models were not looked at, so a test may not hold its model back. {error}"
         return Outcome([], [f"{note}\nThen run `dq init` again."])
