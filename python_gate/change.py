@@ -27,6 +27,13 @@ class RowChange(NamedTuple):
     updates_on: Predicate | None = None
 
 
+class DbtsView(NamedTuple):
+    """The table just as dbt would see it, for the tests that need dbt."""
+
+    after: Relation
+    before: Relation | None  # None if it has no rows whose faults could be old
+
+
 class RejectChange(NamedTuple):
     """What happens to the quarantine if the batch lands."""
 
@@ -43,4 +50,5 @@ class Change(NamedTuple):
     result: Result
     table: RowChange | None = None  # None if the batch could not be read
     rejects: RejectChange = RejectChange()
+    dbts_view: DbtsView | None = None
     band: tuple[int | None, int | None] = (None, None)  # the least and the most rows that the batch was held to

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
@@ -10,10 +10,11 @@ from typing import Any, Literal, NamedTuple
 
 from python_gate.errors import ContractError
 from python_gate.result import CheckKind
-from python_gate.rules import Rule
+from python_gate.rules import Rule, Template
 from python_gate.sql import Relation
 
 LoadMode = Literal["append", "merge", "replace"]
+Place = tuple[str, str, str]  # of a table: database, schema and identifier
 _NO_RELATION = Relation("")
 
 
@@ -49,6 +50,7 @@ class Settings(NamedTuple):
     encoding: str = "utf-8"
     sheet: str | None = None
     records_at: str | None = None
+    inherit: bool = True
 
 
 _NO_SETTINGS = Settings()
@@ -56,7 +58,7 @@ _NO_SETTINGS = Settings()
 
 @dataclass(frozen=True)
 class Test:
-    """One data test with dbt's configuration. With neither `rule` nor `skip`, only real dbt can run it."""
+    """One data test with dbt's configuration. With no `rule`, only real dbt can run it."""
 
     __test__ = False  # keeps pytest from collecting it
 
@@ -68,7 +70,12 @@ class Test:
     kind: CheckKind = "data"
     skip: str | None = None  # why it can't run on a batch
     needs_dbt: str | None = None  # why only real dbt can run it
+    # The tables whose columns it asks for while it compiles, each as a query. It gets a rule once those are known.
+    asks_columns: Mapping[str, Template] = field(default_factory=dict)
     fault: str | None = None  # what is wrong with it
+    via: str | None = None  # the staging model that it is written on, if a source inherits it
+    source_columns: tuple[str, ...] = ()  # the lower-case names of those that a message shows for a bad row
+    inherit: bool = True
     severity: str = "error"
     warning_fails: bool = False  # under dbt's `warn_error`
     warn_if: str = "!= 0"
@@ -77,7 +84,7 @@ class Test:
     where: str | None = None
     limit: int | None = None
     row_failures: str | None = None
-    references: tuple[Relation, ...] = ()  # the relations that it reads besides the tested rows
+    references: tuple[Relation, ...] = ()  # the stored tables that it reads besides the tested rows
     owner: str | None = None
     description: str = ""  # why it has this threshold
     arguments: dict[str, Any] = field(default_factory=dict)
@@ -89,6 +96,45 @@ class Test:
         """Whether any failure at all counts, and each counts as one."""
         return (self.fail_calc, self.warn_if, self.error_if, self.limit) == ("count(*)", "!= 0", "!= 0", None)
 
+    def may_wait_for_other_tables(self, known: Collection[Relation]) -> bool:
+        """An inherited test only warns if it reads a table that isn't known as it will be: that may be loaded later."""
+        return self.via is not None and any(relation not in known for relation in self.references)
+
+    @property
+    def tolerates_failures(self) -> bool:
+        """Whether the verdict may depend on how many rows fail, and not just on whether any does."""
+        conditions = {condition.replace(" ", "") for condition in (self.warn_if, self.error_if)}
+        return self.fail_calc != "count(*)" or not conditions <= {"!=0", "<>0", ">0", ">=1"}
+
+
+class Lineage(NamedTuple):
+    """Where a model's columns come from. Names are in lower case. The default is that of the source itself."""
+
+    inputs: Mapping[str, tuple[str, ...]] = {}  # for each column that the SQL names, those of the source that it reads
+    copies: Mapping[str, str] = {}  # of these, the ones that are a column of the source as it is
+    passes_rest: bool = True  # a star passes on all the others
+
+    def of(self, names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(found for name in names for found in self.inputs.get(name, (name,))))
+
+    def copy_of(self, name: str) -> str | None:
+        return self.copies.get(name) if name in self.inputs or not self.passes_rest else name
+
+
+class StagingModel(NamedTuple):
+    """A model that keeps or filters the rows of one source, one for one. In its SQL, MODEL is the source."""
+
+    name: str
+    relation: Relation
+    place: Place
+    query: Template
+    numbered: Template  # the same, passing on each row's number
+    lineage: Lineage
+    names: frozenset[str]  # all that its SQL has, in lower case
+    upstream: tuple[str, ...] = ()  # the staging models between it and the source
+    location: str = ""
+    owner: str | None = None
+
 
 @dataclass(frozen=True)
 class Contract:
@@ -96,7 +142,7 @@ class Contract:
 
     name: str
     kind: str = "source"
-    relation: Relation = _NO_RELATION
+    relation: Relation = _NO_RELATION  # of an ephemeral model: its query, if that can be compiled
     database: str = ""
     schema: str = "main"
     identifier: str = ""
@@ -113,9 +159,16 @@ class Contract:
     unserved: str | None = None  # why no batch can be judged for this source, though dbt can test it
     materialized: str = ""  # as dbt builds it; empty for a source
     audited: bool = False  # whether `dq.audit()` tests it before it is published
-    inherited: frozenset[str] = frozenset()  # the sensitive columns of a model's ancestors, under every alias
+    models: tuple[StagingModel, ...] = ()  # of a source: those whose tests it inherits, parents first
+    other_models: tuple[tuple[str, str], ...] = ()  # those that read it and lend nothing, each with the reason
+    sensitive_elsewhere: frozenset[str] = frozenset()  # its columns that are marked upstream, or in a staging model
     fault: str | None = None  # what is wrong with this contract; other tables still work
     volatile: bool = False  # an argument may render differently next time, so the cache doesn't hold
+
+    @property
+    def tests_for_dbt(self) -> list[Test]:
+        """Those that guard a batch, and have no SQL here."""
+        return [test for test in self.tests if not test.rule and not test.skip]
 
     @property
     def reads_other_tables(self) -> bool:
@@ -125,7 +178,7 @@ class Contract:
     @property
     def sensitive(self) -> frozenset[str]:
         """The lower-case names of the columns whose values are never shown."""
-        return self.inherited | {column.name.lower() for column in self.columns if column.sensitive}
+        return self.sensitive_elsewhere | {column.name.lower() for column in self.columns if column.sensitive}
 
 
 class Database(NamedTuple):
@@ -168,6 +221,7 @@ class Project(NamedTuple):
     tables: dict[str, Contract]  # by name, which no two share
     default_selector: str | None = None  # its definition
     vars: Mapping[str, Any] = {}  # as the caller gave them
+    cache: Path | None = None  # how the names start of the files that hold for this parse
 
     @property
     def databases_with_history(self) -> list[str]:

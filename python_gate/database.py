@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from python_gate.batch import Batch, Fingerprint
-from python_gate.contract import Column, Contract, Project, Test
+from python_gate.contract import Column, Contract, Place, Project, Test
 from python_gate.job import Job, TableShape
 from python_gate.result import Verdict
 from python_gate.sql import Dialect, Predicate, Relation
@@ -91,6 +91,9 @@ class Db(Protocol):
 class LocalDb(Db, Protocol):
     """A database in this process, for which fetching a row for each row of the batch is cheap."""
 
+    def describe(self, relation: Relation) -> dict[str, str]:
+        """As `columns`, but SQL that can't be planned raises."""
+
     def arrow(self, query: str) -> Any:
         """The result as a pyarrow table."""
 
@@ -110,9 +113,9 @@ class LocalDb(Db, Protocol):
         """Do the work for several items at once, each on a connection of its own. Call it within `hold`."""
 
     def ask_dbt(
-        self, project: Project, contract: Contract, rows: Relation, tests: Sequence[Test]
+        self, project: Project, contract: Contract, tables: Mapping[Place, Relation], tests: Sequence[Test]
     ) -> dict[str, Verdict]:
-        """Real dbt's verdicts by unique id, with these rows in the table's place. Call it within a reader's `hold`."""
+        """Real dbt's verdicts by unique id, with these rows in the tables' places. Call it within a reader's `hold`."""
 
 
 class Destination(Protocol):

@@ -40,7 +40,8 @@ SqlErrorKind = Literal["constraint", "mismatch", "damaged input", "other"]
 class SqlError(Exception):
     """A destination refused a statement. Callers never see it, as its text may quote a value of the data."""
 
-    def __init__(self, text: str, code: str, kind: SqlErrorKind = "other") -> None:
+    def __init__(self, text: str, code: str, kind: SqlErrorKind = "other", is_foreign: bool = False) -> None:
         super().__init__(text)
         self.code = code  # the destination's name for the error, which quotes nothing
         self.kind = kind
+        self.is_foreign = is_foreign  # it has a function, a table or syntax that this connection doesn't know

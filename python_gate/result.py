@@ -25,6 +25,7 @@ class Verdict:
     status: CheckStatus
     failures: int
     message: str | None
+    is_old: bool = False  # the stored table fails as much without the batch
 
 
 @dataclass(frozen=True)
@@ -47,24 +48,28 @@ class Check:
     location: str = ""
     warns: bool = False  # a skipped check that makes the batch `warned`
     kind: CheckKind = "data"
+    via: str | None = None  # the staging model whose test it is
 
     @property
     def summary(self) -> str:
         """The message without any value of the data: safe for alerts and schedulers."""
-        return "; ".join(filter(None, [self.expected and f"expected {self.expected}", self.found]))
+        words = "; ".join(filter(None, [self.expected and f"expected {self.expected}", self.found]))
+        return f"in {self.via} ({self.location}), {words}" if self.via else words
 
     @property
     def message(self) -> str:
         return self.summary + (f": {', '.join(self.examples)}" if self.examples else "")
 
     def to_dict(self) -> dict[str, Any]:
-        keys = ("name", "test", "columns", "status", "failures", "failing_rows", "owner", "message")
+        keys = ("name", "test", "columns", "status", "failures", "failing_rows", "owner", "message", "via")
         return {key: getattr(self, key) for key in keys}
 
     def __str__(self) -> str:
         lines = [f"  {self.status.upper()} {self.test}"]
         if self.columns:
             lines[0] += f" ({', '.join(self.columns)})"
+        if self.via:
+            lines[0] += f" via {self.via}"
         if self.expected:
             lines.append(f"    expected {self.expected}")
         lines += [f"    {text}" for text in self.found.splitlines()]

@@ -1,15 +1,16 @@
-"""What a check's macro returned, with its SQL parsed once. `macros/rules/failures.sql` explains each field."""
+"""A test's SQL, parsed once. `macros/rules/failures.sql` explains the fields of the rules that a macro returns."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from python_gate.sql import Predicate, Relation
 
 # A macro writes these names where the tested rows and the time of the call belong.
 MODEL = Relation("_dq_model")
 CLOCK = "_dq_clock"
+ROWS = "_dq_rows"  # in a trace: the numbers of the batch's rows that a row of the query came from
 
 
 class Placeholder(NamedTuple):
@@ -17,6 +18,7 @@ class Placeholder(NamedTuple):
 
     name: str  # MODEL, CLOCK, or a relation as dbt names it
     alias: str = ""  # what a query that stands in for the table must be called, if the SQL gives it no alias
+    is_qualifier: bool = False  # it stands before a column's name, where the alias is all that is needed
 
 
 class Template(NamedTuple):
@@ -37,10 +39,27 @@ class Template(NamedTuple):
             elif part.name == CLOCK:
                 texts.append(clock)
             elif stand_in := values.get(Relation(part.name)):
-                texts.append(f"{stand_in} {part.alias}")
+                texts.append(part.alias if part.is_qualifier else f"{stand_in} {part.alias}")
             else:
                 texts.append(part.name)
         return "".join(texts)
+
+    def inline(self, queries: Mapping[str, Template]) -> Template:
+        """With a query in the place of each of these tables."""
+        parts: list[str | Placeholder] = []
+        for part in self.parts:
+            if isinstance(part, str) or part.name not in queries:
+                parts.append(part)
+            elif part.is_qualifier:
+                parts.append(part.alias)
+            else:
+                parts += ["(", *queries[part.name].parts, f"\n) {part.alias}"]
+        return Template(tuple(parts))
+
+    def renamed(self, old: str, new: str) -> Template:
+        """With one table's placeholders standing for another."""
+        parts = (part if isinstance(part, str) or part.name != old else part._replace(name=new) for part in self.parts)
+        return Template(tuple(parts))
 
 
 class Reads(NamedTuple):
@@ -123,5 +142,32 @@ class MeasureRule(NamedTuple):
     freshness: bool = False
 
 
-BlamingRule = RowRule | UniqueRule | ReferenceRule  # the rules that name bad rows
-Rule = BlamingRule | MeasureRule
+class QueryRule(NamedTuple):
+    """Any test, as dbt compiled it: a query of the table as it will be, which returns one row for each failure."""
+
+    expects: str
+    query: Template
+    reads: Reads = ANYTHING
+    trace: Template | None = None  # the query again, over rows that have the column ROWS, which it passes on
+    row_by_row: bool = False  # a row fails by itself, so the batch is all that it needs
+    found: str | None = None  # as in a MeasureRule
+
+    @property
+    def where(self) -> None:
+        """It is in the query."""
+
+    @property
+    def per(self) -> tuple[str, ...]:
+        return ()
+
+
+BlamingRule = RowRule | UniqueRule | ReferenceRule  # the rules whose SQL names bad rows
+Rule = BlamingRule | MeasureRule | QueryRule
+
+
+def inlined(rule: Rule, queries: Mapping[str, Template]) -> Rule:
+    """The rule with a query in the place of each of these tables."""
+    templates = {name: value.inline(queries) for name, value in rule._asdict().items() if isinstance(value, Template)}
+    tables = frozenset(name for each in templates.values() for name in each.placeholders) - {MODEL, CLOCK}
+    fields: dict[str, Any] = {**templates, "reads": rule.reads._replace(tables=tables)}
+    return rule._replace(**fields)

@@ -17,7 +17,7 @@
     'check_results': {
       'run_id': 'text', 'layer': 'text', 'table_name': 'text', 'check_id': 'text', 'check_name': 'text', 'test': 'text',
       'column_names': 'text', 'severity': 'text', 'status': 'text', 'failures': 'bigint', 'failing_rows': 'bigint',
-      'owner': 'text', 'expected': 'text', 'found': 'text', 'sample': 'text', 'run_at': 'time',
+      'owner': 'text', 'expected': 'text', 'found': 'text', 'sample': 'text', 'run_at': 'time', 'via': 'text',
     },
     'rejected_rows': {
       'reject_id': 'text', 'run_id': 'text', 'table_name': 'text', 'batch_id': 'text', 'place': 'text',

@@ -25,6 +25,7 @@ COMMANDS = {
     "check": ("batch", "judge files by a source's contract, and write nothing"),
     "load": ("batch", "judge files by a source's contract, and land them"),
     "test": ("test", "run the project's data tests on the warehouse"),
+    "explain": ("explain", "show which tests guard a table, and what a failure of each does"),
     "status": ("status", "show what is blocked, stale, failing or piling up"),
     "quarantine": ("quarantine", "list, export, replay, discard or prune rejected rows"),
     "history": ("history", "prune old history"),

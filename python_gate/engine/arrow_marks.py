@@ -87,7 +87,7 @@ class ArrowMarks:
     def _tally(self, test: PlannedTest, at: Positions) -> Tally:
         assert not isinstance(test.rule, MeasureRule)
         failures = len(at)
-        if test.rule.per and len(at) > 1:
+        if test.rule.per and not test.is_indirect and len(at) > 1:
             try:
                 picked = Picked(self.table.columns, at)
                 values = [picked[name] for name in self.table.exact_columns(test.rule.per)]

@@ -9,15 +9,17 @@ from typing import cast
 
 from python_gate.batch import ROW, without
 from python_gate.database import LocalDb
+from python_gate.engine import indirect
 from python_gate.engine.arrival import Arrival
 from python_gate.engine.loading import Loading
 from python_gate.engine.marks import Rows
-from python_gate.engine.outcome import Raised
+from python_gate.engine.outcome import Found, Outcome, Raised
 from python_gate.engine.plan import PlannedTest
 from python_gate.engine.row_tests import Marked
 from python_gate.engine.searches import Finder, Orphaned, Repeated, Search, searches_of
 from python_gate.engine.table_after import TableAfter, can_clash, table_before
-from python_gate.rules import ReferenceRule, UniqueRule
+from python_gate.result import BLOCKING
+from python_gate.rules import QueryRule, ReferenceRule, UniqueRule
 from python_gate.sql import Relation
 
 _ROUNDS = 3  # after these, a chain of self-references is followed to its end at once
@@ -31,6 +33,8 @@ def after_rejections(arrival: Arrival, marked: Marked) -> TableAfter:
 def searches_on(test: PlannedTest, after: TableAfter) -> list[Search]:
     """A test's searches, against the table as it will be."""
     load = after.load
+    if test.is_indirect or test.function:
+        return []
     tables = after.tables() if load.contract.relation in test.rule.reads.tables else load.tables
     stored = after.staying_rivals(test.rule) if isinstance(test.rule, UniqueRule) else None
     return searches_of(test, tables, stored)
@@ -38,18 +42,46 @@ def searches_on(test: PlannedTest, after: TableAfter) -> list[Search]:
 
 def cascade(arrival: Arrival, marked: Marked) -> Marked:
     load = arrival.load
-    affected = [test for test in marked.marks.tallies if _feels_rejections(load, test)]
+    affected = [test for test in marked.marks.tallies if _feels_rejections(load, test) or _may_recover(marked, test)]
     for round_ in itertools.count(1):
         if not affected or not marked.quarantining:
             break
         more = [(test, found) for test in affected for found in _newly_failing(arrival, marked, test, round_)]
-        if not more:
+        retested = _retested(arrival, marked, [test for test in affected if test.is_indirect])
+        more += [(test, found.numbers) for test, found in retested.items() if found.numbers]
+        given = {**marked.given, **{test: found.outcome for test, found in retested.items()}}
+        landing = marked.accepted.size
+        marked = replace(marked, marks=marked.marks.also(more) if more else marked.marks, given=given)
+        if marked.accepted.size >= landing and all(test.is_indirect for test, _ in more):
             break
-        marked = replace(marked, marks=marked.marks.also(more))
+        if marked.accepted.size > landing:  # a test's verdict is now on the whole batch, which is blocked
+            break
     return marked
 
 
+def _retested(arrival: Arrival, marked: Marked, tests: list[PlannedTest]) -> dict[PlannedTest, Found]:
+    """The new verdicts on the rows that are left. One that has blamed rows stands, unless more rows fail."""
+    retested = {}
+    for test, found in indirect.find(tests, after_rejections(arrival, marked), marked.accepted).items():
+        old = marked.outcomes[test]
+        if not old.failing_rows or test.is_model:
+            retested[test] = found
+        elif old.status == "quarantine" and found.outcome.status in BLOCKING:
+            retested[test] = found._replace(
+                outcome=found.outcome._replace(failures=old.failures + found.outcome.failures)
+            )
+    return retested
+
+
+def _may_recover(marked: Marked, test: PlannedTest) -> bool:
+    """A model or a query may have raised on a row that another test rejects."""
+    outcome = marked.outcomes[test] if test.is_indirect else Outcome()
+    return outcome.status != "pass" and (test.is_model or not outcome.failing_rows)
+
+
 def _feels_rejections(load: Loading, test: PlannedTest) -> bool:
+    if isinstance(test.rule, QueryRule):
+        return not test.rule.row_by_row
     if load.contract.relation in test.rule.reads.tables:
         return True
     # Under `merge` and `replace`, a rejected row's stored version stays, and may hold a value that is unique.

@@ -9,6 +9,7 @@ from typing import Any
 from python_gate.batch import Fault
 from python_gate.contract import Contract, Test
 from python_gate.engine.learned import Band, Learning
+from python_gate.engine.outcome import OLD_FAULT
 from python_gate.job import PriorLoad
 from python_gate.result import Check, CheckStatus, Verdict, plural
 
@@ -26,6 +27,7 @@ def of_test(test: Test, status: CheckStatus, **details: Any) -> Check:
         severity=test.severity,
         location=test.location,
         kind=test.kind,
+        via=test.via,
         **details,
     )
 
@@ -40,6 +42,8 @@ def by_dbt(test: Test, verdict: Verdict | None, sensitive: Collection[str]) -> C
         examples = () if sensitive else (str(verdict.message).strip(),)
         return of_test(test, "error", expected=expected, found="dbt could not run the test", examples=examples)
     found = f"dbt found {plural(verdict.failures, 'failure')}" if verdict.failures else ""
+    if verdict.is_old:
+        return of_test(test, "warn", failures=verdict.failures, expected=expected, found=OLD_FAULT)
     return of_test(test, verdict.status, failures=verdict.failures, expected=expected, found=found)
 
 

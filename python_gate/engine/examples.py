@@ -58,7 +58,9 @@ def illustrated(marked: Marked, labels: Labels) -> dict[PlannedTest, Outcome]:
         for number in first_rows[:EXAMPLES]:
             examples.append(": ".join(filter(None, [records[number].place, shown(values(number, columns))])))
         sample = tuple(values(number, [*context, *columns]) for number in first_rows)
-        outcomes[test] = outcomes[test]._replace(examples=tuple(filter(None, examples)), sample=sample)
+        outcomes[test] = outcomes[test]._replace(
+            examples=(*filter(None, examples), *outcomes[test].examples), sample=sample
+        )
     return outcomes
 
 

@@ -26,6 +26,7 @@ def explain(arrival: Arrival, plan: Plan, outcomes: Mapping[PlannedTest, Outcome
     """First how the batch was read, then its tests."""
     load = arrival.load
     tested = [step if isinstance(step, Check) else _of_batch(load, step, outcomes[step]) for step in plan.steps]
+    tested = [check for check in tested if not (check.kind == "gate" and check.via and check.status == "pass")]
     of_types = [check for check in tested if check.kind == "gate" and check.test == "type"]
     faults = [checks.of_fault(load.contract, fault) for fault in load.batch.faults]
     faults += _malformed_lines(arrival)
@@ -41,8 +42,10 @@ def check_of(planned: PlannedTest, outcome: Outcome, sensitive: Collection[str])
     found = outcome.found or _count_in_words(outcome)
     examples = outcome.examples
     if raised := outcome.raised:
-        found = "the test could not run" if raised.on_any_data else "the test raised an error on this data"
-        is_safe = raised.on_any_data or not planned.rule.reads.touches(sensitive)
+        found = outcome.found or (
+            "the test could not run" if raised.on_any_data else "the test raised an error on this data"
+        )
+        is_safe = raised.on_any_data or not (sensitive if planned.test.via else planned.rule.reads.touches(sensitive))
         examples = (raised.text,) if is_safe else ()
     return checks.of_test(
         planned.test,
@@ -53,6 +56,7 @@ def check_of(planned: PlannedTest, outcome: Outcome, sensitive: Collection[str])
         found=found,
         examples=examples,
         sample=outcome.sample,
+        warns=outcome.status == "skipped",
     )
 
 
@@ -83,6 +87,9 @@ def _of_batch(load: Loading, planned: PlannedTest, outcome: Outcome) -> Check:
     if outcome.raised and outcome.raised.on_any_data:
         if missing := missing_reference(load, test):
             return missing
+        if test.via:  # it isn't the source's contract that is faulty, and perhaps the batch lacks a column
+            is_left_to_dbt = outcome.raised.is_foreign or test.severity == "warn"
+            return check_of(planned, outcome._replace(status="skipped") if is_left_to_dbt else outcome, ())
         texts = _guessed_text_columns(load, planned)
         if not texts or load.dialect.text_type.upper() not in outcome.raised.text:
             raise ContractError(

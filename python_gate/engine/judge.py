@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from python_gate.batch import without
 from python_gate.change import Change
-from python_gate.engine import checks, constraints, decide, functions, rejects, repeats, versions
+from python_gate.engine import checks, constraints, dbts_view, decide, functions, indirect, rejects, repeats, versions
 from python_gate.engine.arrival import Arrival, arrive
 from python_gate.engine.cascade import after_rejections, cascade, searches_on
 from python_gate.engine.examples import Labels, illustrated
@@ -17,7 +17,7 @@ from python_gate.engine.measure import measure_batch
 from python_gate.engine.outcome import Outcome
 from python_gate.engine.plan import PlannedTest, plan_tests, quarantines
 from python_gate.engine.row_tests import Marked, mark
-from python_gate.engine.searches import Search
+from python_gate.engine.searches import Listed
 from python_gate.engine.table_after import TableAfter
 from python_gate.engine.versions import Versions
 from python_gate.result import Verdict
@@ -46,6 +46,8 @@ def judge(load: Loading, verdicts: Mapping[str, Verdict]) -> Change:
     is_stored = repeat is not None and (repeat.is_done or versions.is_all_stored(load, after.landing))
     result = decide.decide(load, explain(arrival, plan, outcomes), counts, is_stored)
     change = Change(load.contract, load.batch, load.state, result, after.change(), band=decide.volume_band(load))
+    if load.db.is_local and load.contract.tests_for_dbt:
+        change = change._replace(dbts_view=dbts_view.for_dbt(after))
     if result.lands and not load.call.writes and (refusal := constraints.refusal(after)):  # a load asks the table
         return decide.blocked(change, refusal)
     return _with_quarantine(change, arrival, marked, chosen)
@@ -68,16 +70,17 @@ def _mark_rows(arrival: Arrival, tests: Sequence[PlannedTest], chosen: Versions)
     current = without(rows.relation, chosen.passed_over)
     after = TableAfter(arrival, current)
     answers = functions.run(load, tests, current)
-    searches: dict[PlannedTest, list[Search]] = {}
-    settled = {}
-    for test in tests:
-        answer = answers.get(test)
-        if isinstance(answer, Outcome):
-            settled[test] = answer
-        else:
-            searches[test] = chosen.adjust(test, [answer] if answer else searches_on(test, after))
+    unmarked = rows._replace(relation=current, arrow=None) if chosen.passed_over else rows
+    found = indirect.find([test for test in tests if test.is_indirect], after, unmarked)
+    given = {test: each.outcome for test, each in found.items()}
+    given |= {test: answer for test, answer in answers.items() if isinstance(answer, Outcome)}
+    listed = {test: Listed(each.numbers) for test, each in found.items() if each.numbers}
+    listed |= {test: answer for test, answer in answers.items() if isinstance(answer, Listed)}
+    searches = {
+        test: chosen.adjust(test, [listed[test]] if test in listed else searches_on(test, after)) for test in tests
+    }
     db = load.db.as_dbt
-    return Marked(db, rows, mark(db, rows, searches), settled, failed_before=chosen.blamed.keys())
+    return Marked(db, rows, mark(db, rows, searches), given, failed_before=chosen.blamed.keys())
 
 
 def _counts(arrival: Arrival, marked: Marked, chosen: Versions) -> decide.Counts:

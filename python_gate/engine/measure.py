@@ -9,7 +9,7 @@ from typing import NamedTuple
 from python_gate.database import Db
 from python_gate.engine.examples import Labels, illustrated, shown
 from python_gate.engine.marks import Rows
-from python_gate.engine.outcome import EXAMPLES, SAMPLE, Outcome, Raised, can_plan, errored, judged, verdict_query
+from python_gate.engine.outcome import EXAMPLES, SAMPLE, Outcome, errored, judged, raised_by, verdict_query
 from python_gate.engine.plan import PlannedTest
 from python_gate.engine.row_tests import Marked, mark
 from python_gate.engine.searches import searches_of
@@ -42,15 +42,20 @@ class Measuring(NamedTuple):
                 outcome, failures = judged(db, test.test, query, rule.rows, rule.found)
             if not failures or rule.reads.touches(self.sensitive):
                 return outcome
-            sample = tuple(db.records(f"select * from ({query}) order by all limit {SAMPLE}"))
+            return sampled(db, query, outcome)
         except SqlError as error:
-            return errored(Raised(str(error), on_any_data=not can_plan(db, verdict_query(test.test, query))))
-        return outcome._replace(sample=sample, examples=tuple(map(shown, sample[:EXAMPLES])))
+            return errored(raised_by(db, error, verdict_query(test.test, query)))
 
     def _query(self, test: PlannedTest, rule: MeasureRule, rows: Rows) -> str:
         return rule.query.bind(
             {**self.tables, MODEL: rows.judged(test.applies(self.tables))}, repr(self.clock.timestamp())
         )
+
+
+def sampled(db: Db, failures: str, outcome: Outcome) -> Outcome:
+    """With a few rows of the query of failures."""
+    sample = tuple(db.records(f"select * from ({failures}) order by all limit {SAMPLE}"))
+    return outcome._replace(sample=sample, examples=tuple(map(shown, sample[:EXAMPLES])))
 
 
 def measure_batch(

@@ -8,9 +8,11 @@ from python_gate.contract import Test
 from python_gate.database import Db
 from python_gate.errors import SqlError
 from python_gate.result import CheckStatus
+from python_gate.sql import Relation
 
 EXAMPLES = 3  # failing records in a message
 SAMPLE = 5  # failing records in the history
+OLD_FAULT = "the stored table has this fault already, and the batch adds none"
 
 
 class Raised(NamedTuple):
@@ -18,6 +20,7 @@ class Raised(NamedTuple):
 
     text: str  # may quote a value of the data
     on_any_data: bool = False  # so the test itself is at fault
+    is_foreign: bool = False  # as in SqlError
 
 
 class Outcome(NamedTuple):
@@ -29,6 +32,17 @@ class Outcome(NamedTuple):
     examples: tuple[str, ...] = ()
     sample: tuple[dict[str, str | None], ...] = ()
     raised: Raised | None = None
+
+
+class Found(NamedTuple):
+    """The verdict of a test that doesn't mark rows itself, and the numbers of those that it blames."""
+
+    outcome: Outcome
+    numbers: Relation | None = None
+
+
+def raised_by(db: Db, error: SqlError, query: str) -> Raised:
+    return Raised(str(error), not can_plan(db, query), error.is_foreign)
 
 
 def errored(raised: Raised) -> Outcome:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from python_gate import sql
-from python_gate.contract import Test
+from python_gate.contract import StagingModel, Test
 from python_gate.engine import checks
 from python_gate.engine.loading import Loading
 from python_gate.engine.outcome import can_plan
 from python_gate.errors import ContractError
 from python_gate.job import RuleFunction
 from python_gate.result import Check, Verdict
-from python_gate.rules import MeasureRule, Reads, RowRule, Rule, Template
+from python_gate.rules import MeasureRule, QueryRule, Reads, RowRule, Rule, Template
 from python_gate.sql import Predicate, Relation
 
 
@@ -27,6 +27,8 @@ class PlannedTest:
     misfits: tuple[str, ...] = ()  # flags of values that failed their type, and are not blamed again
     quarantines: bool = False  # if it fails, its rows are set aside and the batch goes on
     function: RuleFunction | None = None  # finds the bad rows, in place of the rule's SQL
+    is_indirect: bool = False  # its SQL runs on other rows than the batch's own: see `indirect.py`
+    is_model: bool = False  # it tests that a staging model's SQL runs
 
     def filter(self, tables: Mapping[Relation, Relation]) -> Predicate:
         """The test's `where`, in which `tables` stand in for those that it names."""
@@ -61,6 +63,8 @@ def plan_tests(load: Loading, verdicts: Mapping[str, Verdict]) -> Plan:
     blamed = (fault.columns for fault in load.batch.faults if fault.blocks and fault.test != "format")
     unreadable = {column.lower() for columns in blamed for column in columns}
     steps: list[PlannedTest | Check] = [*_type_tests(load)]
+    for model in load.contract.models:
+        steps.append(_model_test(load, model, flag(len(steps)), unreadable))
     for test in (*load.contract.key_tests, *load.contract.tests):
         steps.append(_plan(load, test, flag(len(steps)), unreadable, verdicts))
     for function in _functions(load):
@@ -95,19 +99,41 @@ def _plan(
         return checks.of_test(test, "skipped", found=test.skip)
     if load.job.is_replay and test.kind == "freshness":
         return checks.of_test(test, "skipped", found="freshness doesn't apply to a replay")
+    if test.may_wait_for_other_tables({load.contract.relation, *load.tables}):
+        test = replace(test, severity="warn", warning_fails=False)
     rule = test.rule
     reads = rule.reads if rule else Reads(tuple(column.lower() for column in test.columns))
+    if test.via:
+        model = next(model for model in load.contract.models if model.name == test.via)
+        reads = Reads((*model.names, *test.source_columns))
     if unreadable and (needed := unreadable.intersection(reads.among({*load.columns, *unreadable}))):
         return checks.of_test(test, "skipped", found=f"it needs {', '.join(sorted(needed))}, which could not be read")
     if rule is None:
         verdict = verdicts.get(test.unique_id)
         return missing_reference(load, test) or checks.by_dbt(test, verdict, load.contract.sensitive)
+    if test.via or isinstance(rule, QueryRule):
+        shown = Reads(test.source_columns).among(load.columns)
+        return PlannedTest(test, rule, flag, shown, quarantines=quarantines(load, test), is_indirect=True)
     columns = reads.among(load.columns)
     misfits: tuple[str, ...] = ()
     if not (isinstance(rule, MeasureRule) and rule.whole_table):  # stored rows have no such flags
         fields = (load.fields[column] for column in columns if column in load.fields)
         misfits = tuple(field.misfit for field in fields if field.misfit)
     return PlannedTest(test, rule, flag, columns, misfits, quarantines(load, test))
+
+
+def _model_test(load: Loading, model: StagingModel, flag: str, unreadable: set[str]) -> PlannedTest | Check:
+    owner = model.owner or load.contract.owner
+    name = f"{model.name}:model"
+    test = Test(name, "model", name, kind="gate", via=model.name, owner=owner, location=model.location)
+    if needed := unreadable & model.names:
+        return checks.of_test(test, "skipped", found=f"it needs {', '.join(sorted(needed))}, which could not be read")
+    computed = model.lineage.of(model.lineage.inputs.keys() - model.lineage.copies.keys())
+    shown = [lower for lower in load.fields if lower in computed] or [
+        lower for lower in load.fields if lower in model.names
+    ]
+    rule = RowRule(f"{model.name} to run on the batch", Template((sql.FALSE,)))
+    return PlannedTest(test, rule, flag, tuple(shown), is_indirect=True, is_model=True)
 
 
 def _type_tests(load: Loading) -> list[PlannedTest]:

@@ -102,7 +102,8 @@ def _reason(planned: PlannedTest) -> str:
     test = planned.test
     if test.kind == "function":
         return f"{FUNCTION_REASON}{test.name})"
-    return f"{test.test}({', '.join(test.columns) or planned.rule.expects})"
+    subject = test.name if test.test == "singular" else ", ".join(test.columns) or planned.rule.expects
+    return f"{test.test}({subject})" + (f" via {test.via}" if test.via else "")
 
 
 def _new_malformed_lines(arrival: Arrival) -> Relation:

@@ -11,11 +11,11 @@ from python_gate import sql
 from python_gate.database import Db, LocalDb
 from python_gate.engine import sql_marks
 from python_gate.engine.marks import Marks, Rows, Tally
-from python_gate.engine.outcome import Outcome, Raised, can_plan, errored, judged, status_of, verdict_query
+from python_gate.engine.outcome import Outcome, Raised, errored, judged, raised_by, status_of, verdict_query
 from python_gate.engine.plan import PlannedTest
 from python_gate.engine.searches import Search
 from python_gate.errors import SqlError
-from python_gate.rules import MeasureRule, RowRule
+from python_gate.rules import MeasureRule, QueryRule, RowRule
 from python_gate.sql import Relation
 
 
@@ -26,7 +26,7 @@ class Marked:
     db: Db
     rows: Rows
     marks: Marks
-    settled: Mapping[PlannedTest, Outcome] = field(default_factory=dict)  # outcomes that no mark decides
+    given: Mapping[PlannedTest, Outcome] = field(default_factory=dict)  # verdicts that no mark decides
     failed_before: Collection[PlannedTest] = ()  # tests that stay failed, whatever their thresholds say now
     tables: Mapping[Relation, Relation] = field(default_factory=dict)  # stand-ins, for counting the rows of a rate
 
@@ -36,11 +36,11 @@ class Marked:
         for test, tally in self.marks.tallies.items():
             outcome = errored(tally) if isinstance(tally, Raised) else self._judge(test, tally)
             if test in self.failed_before and not outcome.raised:
-                outcome = outcome._replace(status="fail")
+                outcome = outcome._replace(status="fail", failures=outcome.failures or outcome.failing_rows)
             if outcome.status == "fail" and outcome.failing_rows and test.quarantines and not test.judges_batch:
                 outcome = outcome._replace(status="quarantine")
             outcomes[test] = outcome
-        return outcomes | dict(self.settled)
+        return outcomes
 
     @cached_property
     def quarantining(self) -> list[PlannedTest]:
@@ -59,8 +59,13 @@ class Marked:
         return self.rows.part(self.marks.rest(self.quarantining), size)
 
     def _judge(self, test: PlannedTest, tally: Tally) -> Outcome:
+        if given := self.given.get(test):
+            is_of_batch = not given.failing_rows and (given.status != "pass" or test not in self.failed_before)
+            return (
+                given if is_of_batch else given._replace(failing_rows=tally.failing_rows, first_rows=tally.first_rows)
+            )
         rule = test.rule
-        assert not isinstance(rule, MeasureRule)
+        assert not isinstance(rule, MeasureRule | QueryRule)
         counts = True
         found = ""
         if isinstance(rule, RowRule) and rule.counts_when and tally.failing_rows:
@@ -80,7 +85,7 @@ class Marked:
             try:
                 outcome, _ = judged(self.db, test.test, query)
             except SqlError as error:
-                return errored(Raised(str(error), on_any_data=not can_plan(self.db, verdict_query(test.test, query))))
+                return errored(raised_by(self.db, error, verdict_query(test.test, query)))
         return outcome._replace(failing_rows=tally.failing_rows, first_rows=tally.first_rows, found=found)
 
 

@@ -166,7 +166,7 @@ class Finder:
     def _diagnosed(self, search: Search, query: str, error: SqlError) -> Raised:
         db = self._db
         if not can_plan(db, query):
-            return Raised(str(error), on_any_data=True)
+            return Raised(str(error), on_any_data=True, is_foreign=error.is_foreign)
         if isinstance(search, Failing) and not search.has_window and not search.has_subquery:
             # Some faults of a test, such as a bad pattern, show only when it runs, and then on any row.
             no_rows = f"(select * from {self._rows.relation} limit 0)"

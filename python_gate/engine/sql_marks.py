@@ -117,7 +117,7 @@ def _tallies(db: Db, copy: str, tests: Sequence[PlannedTest]) -> dict[PlannedTes
         assert not isinstance(test.rule, MeasureRule)
         failing_rows = f"count(case when {test.flag} then 1 end)"
         failures = failing_rows
-        if test.rule.per:
+        if test.rule.per and not test.is_indirect:
             failures = f"count(distinct case when {test.flag} then {db.dialect.together(test.rule.per)} end)"
         values += [failing_rows, failures, db.dialect.lowest(ROW, Predicate(test.flag), SAMPLE)]
     counts = iter(db.rows(f"select {', '.join(values)} from {copy}")[0])

@@ -62,7 +62,7 @@ class TableAfter(NamedTuple):
         stamps = [f"{value} as {name}" for name, value in load.stamps.items() if name not in load.columns]
         rows = sql.subquery(f"select {', '.join(['*', *stamps])} from {self.landing}")
         mode: LandedAs = "partial replace" if self.arrival.has_unreadable_keys else load.mode
-        change = RowChange(_written_columns(load), rows, self.relation(), mode)
+        change = RowChange(written_columns(load), rows, self.relation(), mode)
         lacks_columns = load.stored_types.keys() - load.fields.keys() - load.stamps.keys()
         if load.mode == "merge" and lacks_columns:
             return change._replace(updates_on=load.same_key())
@@ -94,7 +94,7 @@ def stored_rows(load: Loading, leaving: Predicate | None) -> Relation | None:
     return sql.subquery(f"{query} where not {leaving}" if leaving else query)
 
 
-def _written_columns(load: Loading) -> dict[str, str]:
+def written_columns(load: Loading) -> dict[str, str]:
     """A column whose type nothing has shown yet waits for a batch that does."""
     declared = {column.name.lower() for column in load.contract.columns if column.data_type}
     arrived = {lower for lower, field in load.fields.items() if field.lands and load.batch.rows}

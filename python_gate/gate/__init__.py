@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from python_gate import destinations
 from python_gate.contract import Project
 from python_gate.database import Destination
-from python_gate.errors import WarehouseError
+from python_gate.errors import ContractError, WarehouseError
 from python_gate.gate import flow, histories
 from python_gate.gate.jobs import statements_worded
 from python_gate.job import Call, Job, RuleFunction
@@ -123,6 +123,20 @@ class Gate:
         announce(results, state_dir)
         announce_dbt(project, self.history, state_dir)
         return results
+
+    def faults(self) -> dict[str, str]:
+        """What is wrong with each faulty contract, by table, as far as that shows without any data."""
+        project = self.project
+        found = {table.name: table.fault for table in project.tables.values() if table.fault}
+        for table in project.tables.values():
+            database = project.target.find(table.database)
+            if table.kind == "source" and not table.fault and database and not database.unserved:
+                try:
+                    with self._keep(destinations.local(project.target, table.database)).connect() as db:
+                        db.stage(Job(table, [])).close()  # which tries the columns' types and settings
+                except ContractError as error:
+                    found[table.name] = f"The contract of {table.name} is faulty. {error}"
+        return found
 
     @property
     def project(self) -> Project:

@@ -23,7 +23,7 @@ from python_gate.engine import decide, learned
 from python_gate.engine.judge import judge
 from python_gate.engine.loading import Loading
 from python_gate.errors import DataQualityError, SqlError, WarehouseError
-from python_gate.gate import exporting
+from python_gate.gate import exporting, with_dbt
 from python_gate.gate.jobs import parents_first, refuse_unsupported, statements_worded
 from python_gate.job import Call, Job, TableShape, TableState
 from python_gate.outputs.announce import announce
@@ -60,7 +60,7 @@ def run(destination: Destination, project: Project, jobs: Sequence[Job], call: C
         for job in parents_first(jobs):
             extract = stack.enter_context(closing(db.stage(job)))
             typed = _typed(db, call, job, extract, _expected_shape(destination, db, job))
-            batches.append(_with_dbts_verdicts(destination, db, project, call, typed))
+            batches.append(_with_dbts_help(destination, db, project, call, typed))
 
         with db.hold(call.writes):
             history = History.of(db).upgraded() if call.writes else History.of(db)
@@ -94,17 +94,20 @@ def _typed(db: Db, call: Call, job: Job, extract: Extract, shape: TableShape) ->
     return _Typed(job, extract, shape, batch)
 
 
-def _with_dbts_verdicts(destination: Destination, db: Db, project: Project, call: Call, typed: _Typed) -> _Typed:
-    """dbt tests a copy of the rows that would land. It reads the warehouse, so no writer may hold that yet."""
-    contract = typed.job.contract
-    tests = [test for test in contract.tests if not test.rule and not test.skip]
-    if not tests or not db.is_local:
+def _with_dbts_help(destination: Destination, db: Db, project: Project, call: Call, typed: _Typed) -> _Typed:
+    """For the tests that have no SQL yet. dbt reads the warehouse, so no writer may hold that."""
+    if not db.is_local or not typed.job.contract.tests_for_dbt:
         return typed
     with db.hold(write=False):
-        [change] = _judge_all(destination, History.of(db), call, [typed])
-        if change.table is None:
-            return typed
-        return typed._replace(verdicts=cast(LocalDb, db).ask_dbt(project, contract, change.table.rows, tests))
+        history = History.of(db)
+        if any(test.asks_columns for test in typed.job.contract.tests):
+            [change] = _judge_all(destination, history, call, [typed])
+            contract = with_dbt.compiled_for(db, project, change)
+            typed = typed._replace(job=typed.job._replace(contract=contract))
+        if typed.job.contract.tests_for_dbt:
+            [change] = _judge_all(destination, history, call, [typed])
+            typed = typed._replace(verdicts=with_dbt.verdicts(cast(LocalDb, db), project, change))
+    return typed
 
 
 def _judge_all(destination: Destination, history: History, call: Call, batches: Sequence[_Typed]) -> list[Change]:

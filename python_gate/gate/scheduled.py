@@ -13,7 +13,9 @@ from python_gate.engine import checks, decide
 from python_gate.engine.stored import run_tests
 from python_gate.errors import SqlError, WarehouseError
 from python_gate.job import Call
+from python_gate.project import by_columns
 from python_gate.result import Check, Result
+from python_gate.sql import Relation
 from python_gate.store.history import History
 
 log = logging.getLogger("dq")
@@ -30,6 +32,7 @@ def run(db: LocalDb, project: Project, call: Call, chosen: frozenset[str] | None
     found: dict[str, Check] = {}
     with db.hold(write=False):
         History.of(db)  # refuses a newer format before any work is done
+        tables = _with_columns(db, project, tables)
         for by_engine in db.side_by_side(partial(_by_engine, call), tables):
             found |= by_engine
     found |= _by_dbt(project, tables, found)
@@ -45,8 +48,20 @@ def run(db: LocalDb, project: Project, call: Call, chosen: frozenset[str] | None
 
 
 def _selected(contract: Contract, chosen: frozenset[str] | None) -> _Selected:
-    tests = [test for test in contract.tests if test.unique_id and (chosen is None or test.unique_id in chosen)]
-    return _Selected(contract, tests)
+    own = [test for test in contract.tests if test.unique_id and not test.via]
+    return _Selected(contract, [test for test in own if chosen is None or test.unique_id in chosen])
+
+
+def _with_columns(db: Db, project: Project, tables: list[_Selected]) -> list[_Selected]:
+    """Tests that ask for columns get their SQL, for the tables as they are."""
+    asked = {relation for table in tables for test in table.tests for relation in test.asks_columns}
+    if not asked:
+        return tables
+    compiled = by_columns.compiled(project, {relation: _columns(db.as_dbt, Relation(relation)) for relation in asked})
+    return [
+        table._replace(tests=[compiled.get((table.contract.name, test.id), test) for test in table.tests])
+        for table in tables
+    ]
 
 
 def _by_engine(call: Call, db: Db, table: _Selected) -> dict[str, Check]:
@@ -54,20 +69,22 @@ def _by_engine(call: Call, db: Db, table: _Selected) -> dict[str, Check]:
     db = db.as_dbt
     contract = table.contract
     found = {test.unique_id: checks.of_test(test, "error", found=test.fault) for test in table.tests if test.fault}
-    if not contract.relation:
-        return found
-    if columns := _columns(db, contract):
-        judged = run_tests(db, contract, table.tests, list(columns), call.clock)
-        return {unique_id: check for unique_id, check in judged.items() if check.status != "error"} | found
-    if contract.kind != "source" and _is_unbuilt(db, contract):
+    columns = _columns(db, contract.relation) if contract.relation else {}
+    if (
+        contract.relation
+        and not columns
+        and contract.materialized not in ("", "ephemeral")
+        and _is_unbuilt(db, contract)
+    ):
         advice = f"{contract.name} isn't built yet; run `dbt build --select +{contract.name}`"
         return {test.unique_id: checks.of_test(test, "error", found=advice) for test in table.tests}
-    return found
+    judged = run_tests(db, contract, table.tests, list(columns), call.clock)
+    return {unique_id: check for unique_id, check in judged.items() if check.status != "error"} | found
 
 
-def _columns(db: Db, contract: Contract) -> dict[str, str]:
+def _columns(db: Db, relation: Relation) -> dict[str, str]:
     try:
-        return db.columns(contract.relation)
+        return db.columns(relation)
     except SqlError:  # a view or a file that can't be read: dbt says why
         return {}
 

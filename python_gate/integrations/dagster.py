@@ -93,7 +93,7 @@ def _specs(key: dg.AssetKey, contract: Contract) -> dict[str, dg.AssetCheckSpec]
     # A test that no batch can run, such as a singular one, would be a check that never passes.
     for test in (*own, *contract.key_tests, *(test for test in contract.tests if not test.skip)):
         # The name that dbt makes up changes with a threshold, which would cut the check's history.
-        made_up = f"source_{test.test.rpartition('.')[2]}_" in test.name
+        made_up = f"source_{test.test}_" in test.name or f"{test.test}_{test.via}_" in test.name
         name = re.sub(r"\W+", "_", test.id if made_up else test.name, flags=re.ASCII)
         while name in taken:
             name += "_"

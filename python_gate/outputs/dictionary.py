@@ -61,7 +61,7 @@ def _page(table: Contract, project: Project) -> str:
     ]
     checks = [
         [
-            test.name if test.test == "singular" else test.test,
+            (test.name if test.test == "singular" else test.test) + (f" via {test.via}" if test.via else ""),
             ", ".join(test.columns),
             threshold(test, project),
             test.severity,

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 from python_gate.contract import Project, Test
 from python_gate.result import Check, plural
+from python_gate.rules import QueryRule
 
 
 def label(test: str, columns: Iterable[str], name: str) -> str:
@@ -56,7 +57,7 @@ def clip(text: str, limit: int = 400) -> str:
 
 def threshold(test: Test, project: Project) -> str:
     """What a test asks for. It names no database, which differs from one target to the next."""
-    if test.rule:
+    if test.rule and not (isinstance(test.rule, QueryRule) and not test.via):
         asked = test.rule.expects
     else:
         given = [f"{name}: {value}" for name, value in test.arguments.items() if name not in ("model", "column_name")]

@@ -184,6 +184,8 @@ class ProjectCache:
         was_edited = any(entry and started <= entry[0] <= time.time_ns() for entry in stamp)
         if was_edited or (parsed.reads_clock and minute != _minute()):
             stamp = []  # good for this call alone
+        identity = _digest([stamp or started, parsed.surroundings(), self._vars, self._own()])
+        parsed = parsed._replace(project=parsed.project._replace(cache=self.work / identity))
         entry = _Entry(parsed, stamp, parsed.surroundings())
         self._store(entry)
         for old in sorted(self.work.glob("*.pickle"), key=os.path.getmtime)[:-_KEPT]:

@@ -11,7 +11,7 @@ from dbt.adapters.factory import get_adapter_package_names
 from dbt.clients.jinja import MacroGenerator
 from dbt_common.exceptions import DbtBaseException
 
-from python_gate.project.compiler import Compiler, Queried
+from python_gate.project.compiler import Compiler, Unfrozen
 
 _RUNNING = "{{ get_test_sql(get_limit_subquery_sql('', 1), '', '', '', none) }}"
 
@@ -27,7 +27,7 @@ class Overrides:
     def of_running(self, test: Any) -> str | None:
         """In how dbt turns a test's SQL into a verdict."""
         if test.config.get("sql_header"):
-            return "its `sql_header`"
+            return "it has a `sql_header`"
         key = (test.package_name,)
         if key not in self._known:
             self._known[key] = self._materialization or self._foreign(_RUNNING, test, self._compiler.context(test), ())
@@ -45,10 +45,7 @@ class Overrides:
 
     def of_references(self, reader: Any, tables: Iterable[Any]) -> str | None:
         """In what `source()` and `ref()` give a node for these tables."""
-        for table in tables:
-            if given := self.redirected(reader, table):
-                return f"the project's own `{_function(table)}` macro, which gives {given.strip()}"
-        return None
+        return next(filter(None, (self.redirected(reader, table) for table in tables)), None)
 
     def redirected(self, reader: Any, table: Any) -> str | None:
         """What the project's own `source()` or `ref()` gives for a table, unless that is the table itself."""
@@ -63,7 +60,7 @@ class Overrides:
         try:
             given = context[function](*names, **version)
             usual = context["builtins"][function](*names, **version)
-        except (DbtBaseException, Queried):
+        except (DbtBaseException, Unfrozen):
             return "what only dbt can tell"
         in_default_database = table.database == self._compiler.config.credentials.database
         spellings = {str(usual), str(usual.include(database=not in_default_database))}
@@ -82,13 +79,13 @@ class Overrides:
         # Elementary has every project wrap it, to store results. It changes no verdict.
         if macro.package_name in self._dbts_own or "elementary" in macro.package_name + macro.macro_sql:
             return None
-        return f"the `test` materialization of {macro.package_name}"
+        return f"{macro.package_name} overrides the `test` materialization"
 
     def _foreign(self, text: str, node: Any, context: dict[str, Any], packages: Collection[str]) -> str | None:
-        with self._compiler.macros_called() as called, suppress(DbtBaseException, Queried):
+        with self._compiler.watching() as watch, suppress(DbtBaseException, Unfrozen):
             self._compiler.render(text, node, context)
-        foreign = (macro for macro in called if macro.package_name not in (*self._dbts_own, *packages))
-        return next((f"the macro `{macro.name}` of {macro.package_name}" for macro in foreign), None)
+        foreign = (macro for macro in watch.macros if macro.package_name not in (*self._dbts_own, *packages))
+        return next((f"{macro.package_name} overrides the macro `{macro.name}`" for macro in foreign), None)
 
 
 def _function(table: Any) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ from dbt.cli.main import dbtRunner
 from dbt_common.context import set_invocation_context
 from dbt_common.exceptions import env_secrets, scrub_secrets
 
-from python_gate.contract import Project
+from python_gate.contract import Contract, Project, Target
 from python_gate.project import inputs, profile
+from python_gate.project.by_columns import Compiled
 from python_gate.project.cache import Parsed
+from python_gate.project.compiler import Columns
 from python_gate.project.manifest import Reader
 
 
@@ -27,15 +30,28 @@ def complaint(error: object) -> str:
     return str(scrub_secrets(str(error), env_secrets()))
 
 
+def _read(manifest: Any, columns: Columns) -> tuple[Any, Target, dict[str, Contract]]:
+    set_invocation_context(os.environ)
+    config: Any = get_adapter_by_type(manifest.metadata.adapter_type).config
+    target = profile.target(config)
+    return config, target, Reader(config, manifest, target, columns).contracts()
+
+
+def with_columns(options: list[str], columns: Columns, wanted: Collection[tuple[str, str]]) -> Compiled | str:
+    """The tests that ask for columns, by the table's name and their id, compiled for these."""
+    manifest = manifest_of(options)
+    if isinstance(manifest, str):
+        return manifest
+    *_, tables = _read(manifest, columns)
+    return {(name, test.id): test for name in tables for test in tables[name].tests if (name, test.id) in wanted}
+
+
 def parse(options: list[str], profiles_dir: Path) -> Parsed | str:
     observed = inputs.Observed()
     manifest = manifest_of(options)
     if isinstance(manifest, str):
         return manifest
-    set_invocation_context(os.environ)
-    config: Any = get_adapter_by_type(manifest.metadata.adapter_type).config
-    target = profile.target(config)
-    tables = Reader(config, manifest, target).contracts()
+    config, target, tables = _read(manifest, {})
     if any(table.is_external or table.materialized == "external" for table in tables.values()):
         target = profile.reading_files(target, Path(config.project_root))
     selector = config.get_default_selector_name()

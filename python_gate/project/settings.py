@@ -39,7 +39,8 @@ _TEXT: Kind = ("text", lambda value: str(_only(type(value) in (str, int) and val
 _FLAG: Kind = ("true or false", lambda value: _only(isinstance(value, bool), value))
 _COUNT: Kind = ("a whole number", lambda value: int(_only(_number(value).is_integer(), float(value))))
 
-TEST = {"row_failures": _choice("fail", "quarantine")}
+MODEL = {"inherit": _FLAG}
+TEST = {"row_failures": _choice("fail", "quarantine"), **MODEL}
 TABLE: dict[str, Kind] = {
     **TEST,
     "load": _choice("append", "merge", "replace"),
@@ -101,6 +102,16 @@ def table_settings(given: Any, locate: Callable[[str], str]) -> Settings:
     if settings.max_rows is not None and (settings.min_rows or 0) > settings.max_rows:
         raise ContractError(f"{locate('min_rows')}: `min_rows` is above `max_rows`. Change one of them.")
     return settings
+
+
+def model_settings(given: Any, locate: Callable[[str], str]) -> dict[str, Any]:
+    """A source's settings do nothing on a model, but a whole folder may have been given them."""
+    own = (
+        {name: value for name, value in given.items() if name not in TABLE or name in MODEL}
+        if isinstance(given, dict)
+        else given
+    )
+    return checked(own, MODEL, locate)
 
 
 def key_tests(settings: Settings, location: str, owner: str | None, adapter: str = "duckdb") -> tuple[Test, ...]:

@@ -1,4 +1,4 @@
-"""Read a rule's SQL with sqlglot: where it names tables, and what it reads. No other code looks inside SQL."""
+"""Read a test's SQL with sqlglot: where it names tables, and what it reads."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import sqlglot
 from sqlglot import Token, TokenType, exp
 from sqlglot.errors import SqlglotError
+from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
 from python_gate import sql
 from python_gate.project import macros
@@ -28,6 +29,7 @@ from python_gate.rules import (
 )
 
 _SELECT = "select "  # put before an expression, to make it a statement
+EPHEMERAL = "__dbt__cte__"  # how dbt's name for an ephemeral model starts
 _NAMES = (TokenType.VAR, TokenType.IDENTIFIER)
 
 
@@ -88,6 +90,11 @@ def template(text: str, context: Context) -> Template:
     return Template((*parts, statement[position:]))
 
 
+def reads_of_query(query: Template, context: Context) -> Reads:
+    """Of a whole statement, with the test's thresholds."""
+    return _reads_of({"query": f"select * from ({query.bind({})}\n)"}, [query], context._replace(where=None))
+
+
 def names_in(condition: str) -> frozenset[str] | None:
     """The lower-case names in a condition on one row of DuckDB. None if the text is more than that."""
     statement = f"select 1 where {condition}"
@@ -107,6 +114,8 @@ def _placeholders(statement: str, context: Context) -> Iterator[tuple[int, int, 
             if name.has_alias:
                 placeholder = placeholder._replace(alias="")
             yield name.words[0].start, name.words[-1].end + 1, placeholder
+        elif len(name.words) > 2 and (placeholder := known.get(name.lower_parts[:-1])):
+            yield name.words[0].start, name.words[-2].end + 1, placeholder._replace(is_qualifier=True)
 
 
 def _files(statement: str, context: Context) -> Iterator[tuple[int, int, Placeholder]]:
@@ -134,7 +143,7 @@ def _known_names(context: Context) -> dict[tuple[str, ...], Placeholder]:
     }
     for relation in context.relations:
         tokens = _tokens(relation, context.dialect)
-        if _is_a_name(tokens) and len(tokens) > 1:
+        if _is_a_name(tokens) and (len(tokens) > 1 or relation.startswith(EPHEMERAL)):
             [name] = _dotted_names(tokens)
             placeholder = Placeholder(relation, sql.name(name.words[-1].text, mark=context.quote_mark))
             known[name.lower_parts] = placeholder
@@ -188,6 +197,15 @@ def _reads_of(fields: dict[str, Any], templates: Iterable[Template], context: Co
         any_column=any(part.any_column for part in (*parts, *others)),
         other_tables=any(part.other_tables for part in (*parts, *others)),
     )
+
+
+def tree_of(statement: str) -> Any:
+    """A DuckDB query to walk or to change, with its names in lower case. None if sqlglot can't parse it."""
+    try:
+        tree = normalize_identifiers(sqlglot.parse_one(statement, "duckdb"), dialect="duckdb")
+    except Exception:  # sqlglot's builders of functions raise more than its own errors
+        return None
+    return tree if isinstance(tree, exp.Query) else None
 
 
 @lru_cache(maxsize=4096)

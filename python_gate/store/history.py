@@ -130,5 +130,6 @@ def _check_row(check: Check) -> dict[str, Any]:
         "owner": check.owner,
         "expected": check.expected,
         "found": check.found,
+        "via": check.via,
         "sample": json.dumps(sample) if sample else None,
     }

@@ -15,7 +15,7 @@ import duckdb
 
 from python_gate import inputs, sql
 from python_gate.batch import ROW, Batch, Fingerprint
-from python_gate.contract import Column, Contract, Database, Project, Test
+from python_gate.contract import Column, Contract, Database, Place, Project, Test
 from python_gate.database import Answer, Db, Extract, Item, Kept
 from python_gate.destinations.duckdb import definition
 from python_gate.destinations.duckdb.dialect import DUCKDB
@@ -55,8 +55,10 @@ def _worded() -> Iterator[None]:
         raise _refusal(error, _ERROR_KINDS.get(type(error), "other")) from None
 
 
-def _refusal(error: Exception, kind: SqlErrorKind) -> SqlError:
-    return SqlError(str(error).split("\n\nLINE ")[0].strip(), type(error).__name__, kind)
+def _refusal(error: Exception, kind: SqlErrorKind, advice: str = "") -> SqlError:
+    text = str(error).split("\n\nLINE ")[0].strip() + advice
+    is_foreign = isinstance(error, duckdb.CatalogException | duckdb.ParserException | duckdb.IOException)
+    return SqlError(text, type(error).__name__, kind, is_foreign)
 
 
 class DuckDb:
@@ -138,15 +140,18 @@ class DuckDb:
         return self.keep(f"""select unnest(from_json({listed}, '["VARCHAR"]')) as value""").relation
 
     def columns(self, relation: Relation) -> dict[str, str]:
-        query = f"select * from {relation} limit 0"
         try:
-            with self._running(query):
-                self.con.execute(query).fetchall()
-                return {column[0]: str(column[1]) for column in self.con.description}
+            return self.describe(relation)
         except SqlError as error:
             if error.kind == "mismatch":
                 return {}
             raise
+
+    def describe(self, relation: Relation) -> dict[str, str]:
+        query = f"select * from {relation} limit 0"
+        with self._running(query):
+            self.con.execute(query).fetchall()
+            return {column[0]: str(column[1]) for column in self.con.description}
 
     def shape(self, contract: Contract) -> TableShape:
         return definition.shape(self, contract)
@@ -249,11 +254,11 @@ class DuckDb:
                 raise
 
     def ask_dbt(
-        self, project: Project, contract: Contract, rows: Relation, tests: Sequence[Test]
+        self, project: Project, contract: Contract, tables: Mapping[Place, Relation], tests: Sequence[Test]
     ) -> dict[str, Verdict]:
         from python_gate.destinations.duckdb import stand_in
 
-        return stand_in.verdicts(self, project, contract, rows, tests)
+        return stand_in.verdicts(self, project, contract, tables, tests)
 
     def with_history_in(self, database: str) -> DuckDb:
         return DuckDb(self.con, self._session, Database(database), self._hold)
@@ -294,8 +299,7 @@ class _AsDbt(DuckDb):
                 if not self._session.unloaded:
                     raise
                 keys = " or ".join(f"`{key}`" for key in self._session.unloaded)
-                cause = f"{_refusal(error, 'mismatch')}\nThe gate doesn't load the profile's {keys}."
-                raise SqlError(cause, type(error).__name__, "mismatch") from None
+                raise _refusal(error, "mismatch", f"\nThe gate doesn't load the profile's {keys}.") from None
 
     def _can_plan(self, query: str) -> bool:
         try:

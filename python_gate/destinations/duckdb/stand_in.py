@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import duckdb
 
 from python_gate import sql
-from python_gate.contract import Contract, Project, Target, Test
+from python_gate.contract import Contract, Database, Place, Project, Target, Test
 from python_gate.database import Db
 from python_gate.inputs.workbench import Connection
 from python_gate.project import commands
@@ -25,27 +25,30 @@ _COPY = "_dq_copy"
 class StandIn(NamedTuple):
     target: Target
     source_id: str
-    database: str  # the source's
+    databases: frozenset[str]  # those that have a scratch file
     folder: Path
 
     def file(self, database: str) -> Path:
         return self.folder / f"{database}.duckdb"
 
 
-def verdicts(db: Db, project: Project, contract: Contract, rows: Relation, tests: Sequence[Test]) -> dict[str, Verdict]:
+def verdicts(
+    db: Db, project: Project, contract: Contract, tables: Mapping[Place, Relation], tests: Sequence[Test]
+) -> dict[str, Verdict]:
+    target = project.target
+    names = {given: (target.find(given) or Database(given)).name for given, _, _ in tables}
     with TemporaryFolder() as folder:
-        database = project.target.find(contract.database)
-        stand_in = StandIn(project.target, contract.unique_id, database.name if database else contract.database, folder)
-        _write(db, contract, rows, stand_in.file(stand_in.database))
+        stand_in = StandIn(target, contract.unique_id, frozenset([target.databases[0].name, *names.values()]), folder)
+        for (database, schema, identifier), rows in tables.items():
+            _write(db, stand_in.file(names[database]), schema, identifier, rows)
         return commands.verdicts(project, tests, f"{__name__}:run_tests", stand_in)
 
 
-def _write(db: Db, contract: Contract, rows: Relation, copy: Path) -> None:
-    names = sql.names(name for name in db.columns(rows) if not name.startswith("_dq_"))
+def _write(db: Db, file: Path, schema: str, identifier: str, rows: Relation) -> None:
     try:
-        db.rows(f"attach {sql.literal(copy)} as {_COPY}")
-        db.rows(f"create schema if not exists {sql.name(_COPY, contract.schema)}")
-        db.rows(f"create table {sql.name(_COPY, contract.schema, contract.identifier)} as select {names} from {rows}")
+        db.rows(f"attach {sql.literal(file)} as {_COPY}")
+        db.rows(f"create schema if not exists {sql.name(_COPY, schema)}")
+        db.rows(f"create table {sql.name(_COPY, schema, identifier)} as select * from {rows}")
     finally:
         db.rows(f"detach database if exists {_COPY}")
 
@@ -60,7 +63,7 @@ def run_tests(options: list[str], unique_ids: Sequence[str], stand_in: StandIn) 
 
     def connect_to_stand_in(credentials: Any, plugins: Any = None) -> Connection:
         con: Connection = connect(_redirected(credentials, stand_in), plugins)
-        for database in {stand_in.database, stand_in.target.databases[0].name}:
+        for database in stand_in.databases:
             _mirror(con, database)
         return con
 
@@ -69,7 +72,7 @@ def run_tests(options: list[str], unique_ids: Sequence[str], stand_in: StandIn) 
 
 
 def _redirected(credentials: Any, stand_in: StandIn) -> Any:
-    """The default catalog and the source's are scratch files. Every real database is attached read-only."""
+    """The default catalog and those that the batch changes are scratch files. The real ones are attached read-only."""
     from copy import copy
     from dataclasses import replace
 
@@ -82,12 +85,12 @@ def _redirected(credentials: Any, stand_in: StandIn) -> Any:
             options = {key: value for key, value in (given.options or {}).items() if key != "read_only"}
             attach.append(replace(given, read_only=True, options=options))
     for database in stand_in.target.databases:
-        has_stand_in = database.name in (default.name, stand_in.database)
         if database.path and database.path.exists():
-            alias = _REAL + database.name if has_stand_in else database.name
+            alias = _REAL + database.name if database.name in stand_in.databases else database.name
             attach.append(Attachment(str(database.path), alias=sql.name(alias), read_only=True))
-    if stand_in.database != default.name:
-        attach.append(Attachment(str(stand_in.file(stand_in.database)), alias=sql.name(stand_in.database)))
+    attach += [
+        Attachment(str(stand_in.file(name)), alias=sql.name(name)) for name in stand_in.databases - {default.name}
+    ]
     redirected = copy(credentials)
     redirected.path = str(stand_in.file(default.name))
     redirected.attach = attach
