@@ -35,8 +35,8 @@ class Morning:
         self.clock = dt.datetime.now(dt.timezone.utc) - dt.timedelta(days=today - number)
         self.exports = sample_data.day(number, self.clock)
 
-    def customers(self) -> Result:
-        with crm_api.serving(self.exports.customers) as url:
+    def customers(self, rows: sample_data.Rows | None = None) -> Result:
+        with crm_api.serving(rows or self.exports.customers) as url:
             return self._load("shop.customers", extract_customers.customers(url))
 
     def orders(self, rows: sample_data.Rows | None = None) -> Result:
@@ -67,9 +67,11 @@ def story(gate: Gate, folder: Path) -> None:
     morning.customers()
     show(morning.orders(sample_data.messy(morning.exports.orders)), "", morning.items())
 
-    step("3. A broken export, cut short and in cents, is blocked whole.")
+    step("3. A test of the shop's own, written on a staging model, stops a customer before the row lands.")
     morning = Morning(gate, folder, TODAY - 1)
-    morning.customers()
+    show(morning.customers(sample_data.with_country_spelled_out(morning.exports.customers)))
+
+    step("4. A broken export, cut short and in cents, is blocked whole.")
     try:
         morning.orders(sample_data.broken(morning.exports.orders))
     except DataQualityError as error:
@@ -77,24 +79,24 @@ def story(gate: Gate, folder: Path) -> None:
     else:
         sys.exit("The broken export was loaded. Has the contract of shop.orders changed?")
 
-    step("4. dbt builds the marts, and holds the warehouse to the same tests.")
+    step("5. dbt builds the marts, and holds the warehouse to the same tests.")
     dbt_build()
 
-    step("5. Today's orders are in, but their items are late. The mart is held back, and readers keep yesterday's.")
+    step("6. Today's orders are in, but their items are late. The mart is held back, and readers keep yesterday's.")
     morning = Morning(gate, folder, TODAY)
     morning.customers()
     show(morning.orders())
     dbt_build(exit_code=1)
     show(count_orders(gate))
 
-    step("6. The items arrive, and all is green again.")
+    step("7. The items arrive, and all is green again.")
     show(morning.items())
     dbt_build()
     show(count_orders(gate))
 
-    step("7. The gate and dbt have written one history.")
+    step("8. The gate and dbt have written one history.")
     show("$ dq report", command("dq", "report"))
-    print("\nTry next, after `. .venv/bin/activate`: dq status, dq quarantine list shop.orders, dbt test")
+    print("\nTry next, after `. .venv/bin/activate`: dq explain, dq status, dq quarantine list shop.orders, dbt test")
 
 
 def step(title: str) -> None:

@@ -63,6 +63,11 @@ def messy(orders: Rows) -> Rows:
     return [order | slips.get(row, {}) for row, order in enumerate(orders)]
 
 
+def with_country_spelled_out(customers: Rows) -> Rows:
+    """One more customer, who has ordered nothing yet."""
+    return [*customers, customers[0] | {"customer_id": "C99999", "country_code": "Norway"}]
+
+
 def broken(orders: Rows) -> Rows:
     """The export when its job died early: only the oldest rows, and those in cents."""
     return [order | {"amount": order["amount"].replace(".", "")} for order in orders[:40]]

@@ -96,8 +96,8 @@ def test_links_lead_somewhere(page):
 
 def test_the_readmes_call_prints_what_it_shows(tmp_path):
     readme = (ROOT / "README.md").read_text()
-    contract, script, output = (
-        re.search(f"```{kind}\n(.*?)```", readme, re.DOTALL)[1] for kind in ("yaml", "python", "text")
+    model, schema, script, output = (
+        re.search(f"```{kind}\n(.*?)```", readme, re.DOTALL)[1] for kind in ("sql", "yaml", "python", "text")
     )
-    make_project(tmp_path, files={"models/sources.yml": contract}, package=False)
+    make_project(tmp_path, files={"models/stg_sales.sql": model, "models/schema.yml": schema}, package=False)
     assert run(tmp_path, "python", "-c", script).stdout == output

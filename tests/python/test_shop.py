@@ -51,12 +51,14 @@ def test_the_demo_tells_its_story_and_ends_green(shop):
     assert [run[:2] for run in shop.runs] == [
         ("shop.orders", "quarantined"),
         ("shop.order_items", "quarantined"),
+        ("shop.customers", "quarantined"),
         ("shop.orders", "blocked"),
         ("orders", "blocked"),
     ]
     assert shop.runs[0][2] == 4
     assert shop.totals[0] == shop.totals[1] > 5000
     assert "HELD BACK orders" in shop.said
+    assert "QUARANTINE has_length (country_code) via stg_customers" in shop.said
     assert "shop.orders" in (shop.folder / "dq-report.html").read_text(encoding="utf-8")
 
 
