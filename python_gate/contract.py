@@ -156,6 +156,7 @@ class Contract:
     location: str = ""
     unique_id: str = ""
     is_external: bool = False  # a source that dbt reads from files; `relation` is the SQL that reads them
+    reader: tuple[str, str] | None = None  # of such a source: that SQL before and after its one path
     unserved: str | None = None  # why no batch can be judged for this source, though dbt can test it
     materialized: str = ""  # as dbt builds it; empty for a source
     audited: bool = False  # whether `dq.audit()` tests it before it is published
@@ -223,13 +224,12 @@ class Project(NamedTuple):
     vars: Mapping[str, Any] = {}  # as the caller gave them
     cache: Path | None = None  # how the names start of the files that hold for this parse
 
-    @property
-    def databases_with_history(self) -> list[str]:
+    def databases_with_history(self, write: bool = False) -> list[str]:
         """A source's runs and rejects are kept in its own file, as a transaction can write to only one."""
         sources = (table for table in self.tables.values() if table.kind == "source" and not table.is_external)
         found = (self.target.find(name) for name in (self.target.database, *(table.database for table in sources)))
-        others = [each.name for each in found if each and each.path and each.path != self.target.path]
-        return [self.target.database, *dict.fromkeys(others)]
+        others = [each for each in found if each and each.path and each.path != self.target.path]
+        return [self.target.database, *dict.fromkeys(each.name for each in others if not (write and each.read_only))]
 
     def sources_named(self, table: str) -> list[Contract]:
         """By `source.table` or, failing that, by `table`."""

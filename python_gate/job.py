@@ -79,9 +79,10 @@ class Definition(NamedTuple):
     collations: Mapping[str, str] = {}
     defaults: Mapping[str, str] = {}  # SQL that has no side effect, and may use the row's number
     generated: Mapping[str, str] = {}  # SQL over the other columns
-    refuses: tuple[Predicate, ...] = ()  # each holds of a new row that breaks a constraint
-    unique: tuple[tuple[str, ...], ...] = ()
-    in_use: tuple[Predicate, ...] = ()  # each holds of a stored row that a foreign key refers to
+    # Constraints go by their SQL.
+    refuses: Mapping[str, Predicate] = {}  # each holds of a new row that breaks it
+    unique: Mapping[str, tuple[str, ...]] = {}
+    in_use: Mapping[str, Predicate] = {}  # each holds of a stored row that a foreign key refers to
     is_view: bool = False
 
 

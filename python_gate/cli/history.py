@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
     statements = macros.call("prune_statements", "", dt.datetime.now(dt.timezone.utc) - args.older_than)
     gate = cli.open_gate(args)
     deleted = dict.fromkeys(statements, 0)
-    for database in gate.project.databases_with_history:
+    for database in gate.project.databases_with_history(write=True):
         with gate.history(write=True, database=database) as con:
             for table, text in statements.items():
                 deleted[table] += con.execute(text).fetchall()[0][0]

@@ -77,9 +77,9 @@ def flag(position: int) -> str:
 
 
 def quarantines(load: Loading, test: Test | None = None) -> bool:
-    """Whether bad rows are set aside. A replay's always are, as they are in the quarantine already."""
+    """Whether bad rows are quarantined. A replay's always are, as they are there already. A file for dbt keeps them."""
     policy = (test and test.row_failures) or load.contract.settings.row_failures
-    return load.job.is_replay or policy == "quarantine"
+    return load.job.is_replay or (policy == "quarantine" and not load.contract.is_external)
 
 
 def missing_reference(load: Loading, test: Test) -> Check | None:

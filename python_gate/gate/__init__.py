@@ -115,7 +115,8 @@ class Gate:
         chosen = self._cache.selection(project, select, exclude)
         call = Call.new("test", as_of)
         warehouse = self._keep(destinations.local(project.target))
-        if not warehouse.exists and not any(table.is_external for table in project.tables.values()):
+        has_files = any(each.path and each.path.exists() for each in project.target.databases)
+        if not has_files and not any(table.is_external for table in project.tables.values()):
             raise WarehouseError(f"There is no DuckDB file at {project.target.path}. Load or build something first.")
         with warehouse.connect(reads_other_tables=True) as db, statements_worded(db):
             results = scheduled.run(db, project, call, chosen)
@@ -155,7 +156,7 @@ class Gate:
         A reader sees that of every file that has sources. A writer sees one file's: the target's, or `database`.
         """
         project = self.project
-        names = [database] if write or database else project.databases_with_history
+        names = [database] if write or database else project.databases_with_history()
         warehouses = [self._keep(destinations.local(project.target, name)) for name in names]
         with histories.opened(project, warehouses, write) as con:
             yield con

@@ -14,7 +14,7 @@ from typing import Any, cast
 
 from python_gate.batch import BATCH_ID, LOADED_AT
 from python_gate.contract import Contract, Project
-from python_gate.database import Destination, LocalDb
+from python_gate.database import Answer, Destination, LocalDb
 from python_gate.engine.repeats import FUNCTION_REASON
 from python_gate.errors import ContractError
 from python_gate.gate import flow
@@ -39,16 +39,11 @@ class Quarantine:
 
     def rows(self, table: str) -> builtins.list[RejectedRow]:
         """The open rows."""
-        with self._history(self._database(table)) as history:
-            return quarantine.rows(history, self._name(history, table))
+        return [row for rows in self._rows_by_database(table).values() for row in rows]
 
     def list(self, table: str | None = None) -> builtins.list[dict[str, Any]]:
         """Open rows, counted by table, reason and owner, with the times of the oldest and the newest."""
-        groups = []
-        for database in self._databases(table):
-            with self._history(database) as history:
-                groups += quarantine.summary(history, table and self._name(history, table))
-        return groups
+        return self._summary(table and self._name(table))
 
     def export(self, table: str, path: str | Path) -> int:
         """Write the open rows to a .csv, .xlsx or .parquet file, for their owner to fix. Gives their number."""
@@ -72,7 +67,7 @@ class Quarantine:
         """Send the open rows, or those of a fixed export, through the gate. Rows that pass land, and are closed."""
         contract = self._project.source(table)
         call = Call.new("replay", as_of)
-        stored = {row.id: row for row in self.rows(contract.name)}
+        stored = {row.id: row for row in self._replayable(contract)}
         rows = [*stored.values()]
         notes: builtins.list[Check] = []
         if path is not None:
@@ -101,27 +96,49 @@ class Quarantine:
         """Close open rows for good: all, those with these ids, or those whose `reject_reason` has this text."""
         if not reason.strip():
             raise ContractError("A discard needs a reason. Say why these rows will never be loaded.")
-        with self._history(self._database(table), write=True) as history:
+        name = self._name(table)
+
+        def discard_in(history: History) -> int:
             chosen = None if ids is None else cast(LocalDb, history.db).texts([ids] if isinstance(ids, str) else ids)
-            return quarantine.discard(history, self._name(history, table), reason, chosen, matching)
+            return quarantine.discard(history, name, reason, chosen, matching)
+
+        return sum(self._in_each(discard_in, write=True).values())
 
     def prune(self, older_than: dt.timedelta, table: str | None = None, *, include_open: bool = False) -> int:
         """Remove rows that were closed longer ago than that, from the warehouse and from `quarantine_uri`."""
         before = dt.datetime.now(dt.timezone.utc) - older_than
-        removed = 0
-        for database in self._databases(table):
-            with self._history(database, write=True) as history:
-                removed += quarantine.prune(history, before, table and self._name(history, table), include_open)
+        name = table and self._name(table)
+        removed = self._in_each(lambda history: quarantine.prune(history, before, name, include_open), write=True)
+        for database in removed:
             finish_exports(self._destination(database))
-        return removed
+        return sum(removed.values())
 
-    def _database(self, table: str) -> str:
-        """Where a table's rejects are: in its source's file or, if the contract is gone, in the target's."""
-        named = self._project.sources_named(table)
-        return named[0].database if len(named) == 1 and not named[0].is_external else self._project.target.database
+    def _summary(self, table: str | None) -> builtins.list[dict[str, Any]]:
+        found = self._in_each(lambda history: quarantine.summary(history, table))
+        return [group for groups in found.values() for group in groups]
 
-    def _databases(self, table: str | None) -> builtins.list[str]:
-        return [self._database(table)] if table else self._project.databases_with_history
+    def _rows_by_database(self, table: str) -> dict[str, builtins.list[RejectedRow]]:
+        name = self._name(table)
+        return self._in_each(lambda history: quarantine.rows(history, name))
+
+    def _replayable(self, contract: Contract) -> builtins.list[RejectedRow]:
+        """A replay lands rows and closes them in one transaction, so both must be in one file."""
+        found = self._rows_by_database(contract.name)
+        for database, rows in found.items():
+            if rows and database.lower() != contract.database.lower():
+                raise ContractError(
+                    f"{contract.name} has {plural(len(rows), 'row')} in quarantine in the database {database}, from "
+                    f"before it moved to {contract.database}. Export and load them as a file, then discard them."
+                )
+        return [row for rows in found.values() for row in rows]
+
+    def _in_each(self, work: Callable[[History], Answer], write: bool = False) -> dict[str, Answer]:
+        """By database, for each file that has sources."""
+        answers = {}
+        for database in self._project.databases_with_history(write):
+            with self._history(database, write) as history:
+                answers[database] = work(history)
+        return answers
 
     @contextmanager
     def _history(self, database: str, write: bool = False) -> Iterator[History]:
@@ -130,10 +147,12 @@ class Quarantine:
         with destination.connect() as db, statements_worded(db), db.hold(write and destination.exists):
             yield History.of(db)
 
-    def _name(self, history: History, table: str) -> str:
+    def _name(self, table: str) -> str:
         """Rows stay within reach when their contract is faulty, or gone."""
-        contract = self._project.tables.get(table)
-        if (contract and contract.kind == "source") or quarantine.summary(history, table):
+        named = self._project.sources_named(table)
+        if len(named) == 1:
+            return named[0].name
+        if self._summary(table):
             return table
         return self._project.source(table).name
 
@@ -143,7 +162,7 @@ class Quarantine:
             contract = self._project.source(table)
         except ContractError:
             return []
-        with self._history(self._database(table)) as history:
+        with self._history(self._project.target.database if contract.is_external else contract.database) as history:
             names = [*(column.name for column in contract.columns), *ledger.shape(history, contract).columns]
         return [*{name.lower(): name for name in names if name not in (BATCH_ID, LOADED_AT)}.values()]
 
@@ -154,7 +173,7 @@ class Quarantine:
             raise ContractError(
                 f"Each row of {path.name} needs its own {sheets.ID}, as exported. Remove added or copied rows."
             )
-        with self._history(self._database(contract.name)) as history:
+        with self._history(contract.database) as history:
             statuses = quarantine.statuses(history, contract.name, cast(LocalDb, history.db).texts([*map(str, ids)]))
         if cells and not statuses:
             raise ContractError(

@@ -15,7 +15,7 @@ from python_gate.batch import Batch
 from python_gate.contract import Contract
 from python_gate.database import Extract
 from python_gate.errors import ContractError
-from python_gate.inputs import matching
+from python_gate.inputs import external, matching
 from python_gate.inputs.delimited import Irregular
 from python_gate.inputs.files import Files
 from python_gate.inputs.source import Source, Unreadable, fold
@@ -72,6 +72,8 @@ def stage(data: object, contract: Contract, con: duckdb.DuckDBPyConnection) -> E
 
 
 def _read(data: Any, contract: Contract, con: duckdb.DuckDBPyConnection) -> Source | Files:
+    if contract.reader and (given := external.paths_in(data)):
+        data = external.read(given, contract.reader, con)
     if isinstance(data, str | os.PathLike):
         return Files([data], contract, con)
     is_frame = _is_pandas_frame(data)

@@ -63,6 +63,8 @@ def _of_source(contract: Contract, test: Test) -> tuple[Effect, str]:
     first = "dbt compiles it once for each set of columns, and " if test.asks_columns else ""
     if _judges_batch(test):
         return "blocks", "it judges the rows together"
+    if contract.is_external:
+        return "blocks", "a file for an external source is judged whole"
     if (test.row_failures or contract.settings.row_failures) == "fail":
         return "blocks", f"{first}`row_failures` is `fail`"
     if not test.rule or (isinstance(test.rule, QueryRule) and not test.rule.row_by_row):

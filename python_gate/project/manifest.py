@@ -9,7 +9,7 @@ from typing import Any
 
 from python_gate.contract import Column, Contract, Settings, Target, Test
 from python_gate.errors import ContractError
-from python_gate.project import freshness, lines, macros, nodes, settings
+from python_gate.project import freshness, lines, macros, nodes, settings, sql_reader
 from python_gate.project.compiler import Columns, Compiler, Unfrozen
 from python_gate.project.data_tests import TestReader
 from python_gate.project.inheritance import Inheritance
@@ -132,6 +132,8 @@ class Reader:
         tests = [*contract.tests, *(replace(test, unique_id="", skip=_SINGULAR) for test in of_others)]
         tests += freshness.tests_of(node, contract, spot, self.tests)
         volatile = not self.tests.volatile.isdisjoint([node.unique_id, *(test.unique_id for test in tests)])
+        if contract.is_external:
+            contract = replace(contract, reader=sql_reader.around_path(contract.relation))
         return replace(contract, tests=tuple(tests), unserved=self.unserved(node, contract), volatile=volatile)
 
     def unserved(self, source: Any, contract: Contract) -> str | None:

@@ -95,6 +95,15 @@ def reads_of_query(query: Template, context: Context) -> Reads:
     return _reads_of({"query": f"select * from ({query.bind({})}\n)"}, [query], context._replace(where=None))
 
 
+def around_path(relation: str) -> tuple[str, str] | None:
+    """An external source's SQL before and after its path, if it is one path or a call whose first argument is."""
+    tokens = _tokens(relation, "duckdb")
+    at = 2 if len(tokens) > 2 and tokens[1].token_type == TokenType.L_PAREN else 0
+    if len(tokens) <= at or tokens[at].token_type != TokenType.STRING:
+        return None
+    return relation[: tokens[at].start], relation[tokens[at].end + 1 :]
+
+
 def names_in(condition: str) -> frozenset[str] | None:
     """The lower-case names in a condition on one row of DuckDB. None if the text is more than that."""
     statement = f"select 1 where {condition}"

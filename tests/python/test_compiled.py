@@ -20,14 +20,17 @@ MACROS = """
   select 1 as everything, count(*) as n from {{ model }} group by everything having count(*) > 2
 {% endtest %}
 {% test no_gap(model, column_name) %}
-  select * from (select {{ column_name }} - lag({{ column_name }}) over (order by {{ column_name }}) as step from {{ model }})
+  select * from (select id - lag(id) over (order by {{ column_name }}) as step from {{ model }})
   where step > 1
 {% endtest %}
 {% test no_copy(model) %}
-  select 1 from (select count(*) as n from {{ model }}), (select count(*) as m from (select distinct * from {{ model }}))
+  select 1 from (select count(*) as n from {{ model }}),
+    (select count(*) as m from (select distinct * from {{ model }}))
   where n > m
 {% endtest %}
-{% test hidden_aggregate(model) %} select 1 from (select mad(id) as spread from {{ model }}) where spread > 5 {% endtest %}
+{% test hidden_aggregate(model) %}
+  select 1 from (select mad(id) as spread from {{ model }}) where spread > 5
+{% endtest %}
 {% test qualified(model) %} select 1 from {{ model }} where {{ model }}.id < 0 {% endtest %}
 {% test is_number(model) %} select 1 from {{ model }} group by code::integer having count(*) > 9 {% endtest %}
 {% test has_columns(model, count) %}
@@ -80,7 +83,8 @@ def project(tmp_path_factory):
         "tests/no_sevens.sql": "select * from {{ source('s', 'single') }} where id = 7",
         "tests/across.sql": "from {{ source('s', 'single') }} join {{ source('s', 'rows') }} using (id) where id = 8",
         "tests/loose.sql": "select 1 where false",
-        "models/hidden.sql": "{{ config(materialized='ephemeral') }} select max(id) as id from {{ source('s', 'rows') }}",
+        "models/hidden.sql": "{{ config(materialized='ephemeral') }}"
+        "select max(id) as id from {{ source('s', 'rows') }}",
         "models/hidden.yml": {
             "models": [{"name": "hidden", "data_tests": [named("ephemeral", "once", column_name="id")]}]
         },

@@ -57,7 +57,9 @@ models:
 """
 MACROS = """
 {% test small(model, column_name) %} select 1 from {{ model }} where {{ column_name }} > 10 {% endtest %}
-{% test asks(model) %} select 1 where {{ run_query('select max(twice) from ' ~ model)[0][0] if execute }} > 5 {% endtest %}
+{% test asks(model) %}
+  select 1 where {{ run_query('select max(twice) from ' ~ model)[0][0] if execute }} > 5
+{% endtest %}
 {% test has_two_columns(model) %}
   select 1 where {{ adapter.get_columns_in_relation(model) | length if execute else 0 }} != 2
 {% endtest %}

@@ -16,7 +16,7 @@ MACROS = """
 {% endtest %}
 {% test low_sum(model, column_name) %} select 1 from {{ model }} having sum({{ column_name }}) > 250 {% endtest %}
 {% test no_leap(model, column_name) %}
-  select * from (select {{ column_name }} - lag({{ column_name }}) over (order by {{ column_name }}) as step from {{ model }})
+  select * from (select number - lag(number) over (order by {{ column_name }}) as step from {{ model }})
   where step > 25
 {% endtest %}
 {% test not_big(model, column_name) %}

@@ -1,6 +1,6 @@
 """Every generic test of dbt-expectations and dbt-utils, on a batch and in real dbt.
 
-DQ_TEST_PACKAGES names a folder with checkouts of dbt-expectations, dbt-date and dbt-utils. Run it with -s for the counts.
+DQ_TEST_PACKAGES names a folder with checkouts of dbt-expectations, dbt-date and dbt-utils. With -s it prints counts.
 """
 
 import datetime as dt
@@ -92,9 +92,8 @@ def test_each_gives_dbts_verdict_and_most_need_no_dbt(project, monkeypatch):
     run(project, "dbt", "test")
     by_dbt = dbt_results(project)
     exact = [name for name, (_, _, *bad) in CASES.items() if bad and named.get(name) == (len(bad[0]), bad[0])]
-    print(
-        f"\n{len(CASES)} tests: {sum(found[name] == by_dbt[name] for name in CASES)} as dbt, {len(exact)} name their rows"
-    )
+    same = sum(found[name] == by_dbt[name] for name in CASES)
+    print(f"\nOf {len(CASES)}: {same} as dbt, {len(CASES) - len(with_dbt)} without it, {len(exact)} name their rows")
     print("dbt started for", with_dbt, "\nother rows named by", {name: named[name] for name in named.keys() - exact})
     print("errors in dbt:", [name for name, (status, _) in by_dbt.items() if status == "error"])
     assert found == by_dbt

@@ -39,6 +39,8 @@ def attaching(tmp_path_factory):
         {"name": "s", "schema": "raw", "tables": [table("items", {"id": {"data_tests": tests}}), table("lone")]},
         source("landing", "landing", columns={"id": {"data_tests": ["not_null"]}}, dq=quarantining),
         source("slow", "landing", data_tests=[named("slow_has_rows", "has_rows", least=2)]) | {"schema": "slow"},
+        source("macro", "landing", data_tests=[named("by_macro", "dq.expression", expression="is_ok(id)")])
+        | {"schema": "macro"},
         source("astray", "nowhere"),
         *parents,
     ]
@@ -90,6 +92,29 @@ def test_a_source_in_an_attached_file_has_its_quarantine_and_history(attaching, 
 
 def test_real_dbt_tests_a_batch_for_an_attached_file(attaching):
     assert verdicts(Gate(attaching).check("slow.ids", [{"id": 1}])) == {"slow_has_rows": ("fail", 1)}
+
+
+def test_unqualified_names_are_those_of_the_profiles_path(attaching):
+    query(attaching, "create macro is_ok(n) as n > 1", "scratch.duckdb")
+    query(attaching, "create macro is_ok(n) as true", "landing.duckdb")
+    assert verdicts(Gate(attaching).check("macro.ids", [{"id": 1}])) == {"by_macro": ("fail", 1)}
+
+
+def test_rejects_stay_within_reach_when_their_source_moves_to_another_file(tmp_path):
+    tables = [
+        table("items", {"id": {"data_tests": ["not_null"]}}, {"row_failures": "quarantine", "max_quarantine_rate": 1})
+    ]
+    make_project(tmp_path, tables, package=False, profile_settings={"attach": [{"path": "landing.duckdb"}]})
+    gate = Gate(tmp_path)
+    gate.load("items", [{"id": 1}, {"id": None}])
+    write(tmp_path, {"models/sources.yml": {"sources": [{"name": "s", "database": "landing", "tables": tables}]}})
+    assert gate.quarantine.export("items", tmp_path / "rows.csv") == 1
+    with pytest.raises(ContractError, match=r"1 row.*in the database warehouse.*discard"):
+        gate.quarantine.replay("items")
+    assert gate.quarantine.discard("items", "moved") == 1
+    gate.load("items", [{"id": 2}])
+    (tmp_path / "warehouse.duckdb").unlink()
+    assert [result.status for result in gate.test()] == ["passed"]
 
 
 def test_a_database_that_is_read_only_or_not_attached_is_refused(attaching):

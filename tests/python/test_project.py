@@ -175,11 +175,12 @@ def test_vars_reach_the_contract_and_real_dbt(tmp_path, capsys):
 def external(tmp_path_factory):
     parent = named("known", "relationships", to="source('s', 'items')", field="id")
     tests = [named("once", "unique"), named("has_id", "not_null")]
+    gone = [named("gone_has_id", "not_null"), named("gone_once", "unique")]
     outside = {"meta": {"external_location": "data/{name}.csv"}}
     tables = [
         table("items", {"id": {"data_tests": tests}, "above": {"data_tests": [parent]}}, config=outside)
         | {"data_tests": [named("asks", "asks")]},
-        table("gone", {"id": {"data_tests": [named("gone_has_id", "not_null")]}}, config=outside),
+        table("gone", {"id": {"data_tests": gone}}, {"row_failures": "quarantine"}, config=outside),
     ]
     files = {"data/items.csv": "id,above\n1,1\n1,1\n,9\n", "macros/asks.sql": ASKS}
     return make_project(tmp_path_factory.mktemp("external"), tables, files, package=False)
@@ -192,10 +193,18 @@ def test_a_file_for_an_external_source_is_judged_alone_and_not_loaded(external):
         gate.load("s.items", [{"id": 5, "above": 5}])
 
 
+def test_a_file_for_an_external_source_is_read_as_dbt_will_read_it(external):
+    write(external, {"equal.csv": "id,above\n1.10,\n1.1,\n", "text.csv": "id,above\nNA,NA\n1,1\n"})
+    gate = Gate(external)
+    assert verdicts(gate.check("s.gone", external / "equal.csv"))["gone_once"] == ("fail", 1)
+    assert gate.check("s.gone", [external / "text.csv"]).status == "passed"
+    assert "nowhere.csv" in str(gate.check("s.gone", external / "nowhere.csv"))
+
+
 def test_dq_test_reads_an_external_source_as_dbt_does(external):
     found = verdicts(*Gate(external).test())
     expected = by_dbt(external)
-    assert (found.pop("gone_has_id")[0], expected.pop("gone_has_id")[0]) == ("error", "error")
+    assert {each.pop(name)[0] for each in (found, expected) for name in ("gone_has_id", "gone_once")} == {"error"}
     assert found == expected == dict.fromkeys(["once", "has_id", "known", "asks"], ("fail", 1))
 
 

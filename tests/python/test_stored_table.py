@@ -7,7 +7,7 @@ from python_gate import DataQualityError, Gate
 
 DEFINED = """
     create type mood as enum ('sad', 'ok', 'glad');
-    create sequence serial;
+    create sequence serial start 1000 increment 5;
     create table raw.defined (
         id integer default nextval('serial'),
         "the code" varchar collate nocase,
@@ -44,6 +44,7 @@ def project(tmp_path_factory):
     tests = [
         named("numbered", "not_null", column_name="id"),
         named("numbered_once", "unique", column_name="id"),
+        named("low", "dq.expression", expression="id < 1005"),
         named("coded_once", "unique", column_name='"the code"'),
         named("coded", "accepted_values", column_name='"the code"', values=["A"]),
         named("stated", "accepted_values", column_name="state", values=["old"]),
@@ -74,7 +75,7 @@ def test_collations_defaults_generated_columns_and_enums_count(project):
     run(project, "dbt", "test")
     assert verdicts(checked) == verdicts(loaded) == dbt_results(project)
     warned = {name for name, (status, _) in dbt_results(project).items() if status == "warn"}
-    assert warned == {"coded_once", "stated", "small", "ordered"}
+    assert warned == {"low", "coded_once", "stated", "small", "ordered"}
 
 
 def assert_both_refuse(gate, name, row):
@@ -82,6 +83,7 @@ def assert_both_refuse(gate, name, row):
     with pytest.raises(DataQualityError) as raised:
         gate.load(name, [row])
     assert checked.status == "blocked"
+    assert checked.checks[0].examples
     assert checked.checks[0].summary == raised.value.result.checks[0].summary
 
 

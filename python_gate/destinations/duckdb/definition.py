@@ -14,6 +14,7 @@ from python_gate.sql import Predicate
 
 # Most tables have none of these words in their DDL, and need no further look.
 _IS_DEFINED = re.compile("COLLATE|DEFAULT|GENERATED|NOT NULL|CHECK|UNIQUE|KEY")
+_NEXTVAL = re.compile(r"\bnextval\('([^']*)'\)")
 
 
 def shape(db: Db, contract: Contract) -> TableShape:
@@ -29,9 +30,9 @@ def shape(db: Db, contract: Contract) -> TableShape:
     if not index_count and not _IS_DEFINED.search(ddl):
         return TableShape(columns)
     definition = _of_columns(db, contract, ddl, is_it)._replace(
-        refuses=tuple(_refuses(db, contract, is_it)),
-        unique=tuple(_unique(db, is_it)),
-        in_use=tuple(_in_use(db, contract, in_schema)),
+        refuses=dict(_refuses(db, contract, is_it)),
+        unique=dict(_unique(db, is_it)),
+        in_use=dict(_in_use(db, contract, in_schema)),
     )
     return TableShape(columns, definition)
 
@@ -52,41 +53,52 @@ def _of_columns(db: Db, contract: Contract, ddl: str, is_it: str) -> Definition:
             collations[name.lower()] = collation[1]
         if re.search(start + r"(COLLATE \S+ )?GENERATED ALWAYS", ddl):
             generated[name.lower()] = value
-        elif value and value.startswith("nextval("):  # calling it would use numbers up
-            highest = f"select coalesce(max(try_cast({sql.name(name)} as bigint)), 0) from {contract.relation}"
-            defaults[name.lower()] = f"({highest}) + {ROW}"
         elif value:
-            defaults[name.lower()] = re.sub(r"\bnextval\('[^']*'\)", ROW, value)
+            defaults[name.lower()] = _NEXTVAL.sub(lambda call: _next_values(db, contract, call[1]), value)
     return Definition(collations, defaults, generated)
 
 
-def _refuses(db: Db, contract: Contract, is_it: str) -> Iterator[Predicate]:
-    listed = "constraint_type, expression, constraint_column_names, referenced_table, referenced_column_names"
-    for kind, check, columns, parent, keys in db.rows(f"select {listed} from duckdb_constraints() where {is_it}"):
+def _next_values(db: Db, contract: Contract, sequence: str) -> str:
+    """What `nextval` would give each row. Calling it would use the numbers up."""
+    *_, schema, name = [contract.schema, *sequence.replace('"', "").split(".")]
+    is_it = _is_named(database_name=contract.database, sequence_name=name)
+    nearest_first = f"lower(schema_name) != lower({sql.literal(schema)})"
+    # Only a sequence's DDL has the next number, whether or not it has been used since the file was opened.
+    listed = "regexp_extract(sql, ' START (-?\\d+)', 1), increment_by"
+    found = db.rows(f"select {listed} from duckdb_sequences() where {is_it} order by {nearest_first}")
+    start, step = found[0] if found else (1, 1)
+    return f"({start} + ({ROW} - 1) * {step})"
+
+
+def _refuses(db: Db, contract: Contract, is_it: str) -> Iterator[tuple[str, Predicate]]:
+    listed = "constraint_type, constraint_text, expression, constraint_column_names"
+    query = f"select {listed}, referenced_table, referenced_column_names from duckdb_constraints() where {is_it}"
+    for kind, text, check, columns, parent, keys in db.rows(query):
         if kind == "NOT NULL":
-            yield Predicate(f"{sql.name(columns[0])} is null")
+            yield f"{columns[0]} NOT NULL", Predicate(f"{sql.name(columns[0])} is null")
         elif kind == "CHECK":
-            yield Predicate(f"not {check}")
+            yield text, Predicate(f"not {check}")
         elif kind == "FOREIGN KEY":
             has_parent = _has_match(columns, sql.name(contract.database, contract.schema, parent), keys)
-            yield sql.all_of([*(f"{sql.name(column)} is not null" for column in columns), f"not {has_parent}"])
+            yield text, sql.all_of([*(f"{sql.name(column)} is not null" for column in columns), f"not {has_parent}"])
 
 
-def _unique(db: Db, is_it: str) -> Iterator[tuple[str, ...]]:
+def _unique(db: Db, is_it: str) -> Iterator[tuple[str, tuple[str, ...]]]:
     keys = f"duckdb_constraints() where {is_it} and constraint_type in ('PRIMARY KEY', 'UNIQUE')"
-    for (columns,) in db.rows(f"select constraint_column_names from {keys}"):
-        yield tuple(map(sql.name, columns))
-    for (parts,) in db.rows(f"select expressions::varchar[] from duckdb_indexes() where {is_it} and is_unique"):
-        yield tuple(parts)
+    for text, columns in db.rows(f"select constraint_text, constraint_column_names from {keys}"):
+        yield text, tuple(map(sql.name, columns))
+    indexes = f"duckdb_indexes() where {is_it} and is_unique"
+    for name, parts in db.rows(f"select index_name, expressions::varchar[] from {indexes}"):
+        yield f"UNIQUE INDEX {name}", tuple(parts)
 
 
-def _in_use(db: Db, contract: Contract, in_schema: str) -> Iterator[Predicate]:
+def _in_use(db: Db, contract: Contract, in_schema: str) -> Iterator[tuple[str, Predicate]]:
     """DuckDB keeps a foreign key within one schema."""
     children = f"duckdb_constraints() where {in_schema} and {_is_named(referenced_table=contract.identifier)}"
-    for child, columns, keys in db.rows(
-        f"select table_name, constraint_column_names, referenced_column_names from {children}"
-    ):
-        yield _has_match(keys, sql.name(contract.database, contract.schema, child), columns)
+    listed = "table_name, constraint_text, constraint_column_names, referenced_column_names"
+    for child, text, columns, keys in db.rows(f"select {listed} from {children}"):
+        words = f"{text} of {child}, under which DuckDB replaces no row that is referred to"
+        yield words, _has_match(keys, sql.name(contract.database, contract.schema, child), columns)
 
 
 def _has_match(columns: Sequence[str], table: str, its_columns: Sequence[str]) -> Predicate:

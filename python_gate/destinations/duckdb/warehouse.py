@@ -72,7 +72,10 @@ class Warehouse:
     @contextmanager
     def connect(self, reads_other_tables: bool = False) -> Iterator[DuckDb]:
         """A connection for one call."""
-        databases = [self.database]
+        # The first is the default catalog, which has the macros and types that a test may name.
+        databases = [each for each in self.target.databases[:1] if each.path and each != self.database] + [
+            self.database
+        ]
         if reads_other_tables or any(name.lower() in ("search_path", "schema") for name, _ in self.target.settings):
             databases = [each for each in self.target.databases if each.path or each == self.database]
         try:
