@@ -76,6 +76,7 @@ class Test:
     via: str | None = None  # the staging model that it is written on, if a source inherits it
     source_columns: tuple[str, ...] = ()  # the lower-case names of those that a message shows for a bad row
     inherit: bool = True
+    reads_sensitive: bool = False  # another table that it reads has a sensitive column, or comes from one that has
     severity: str = "error"
     warning_fails: bool = False  # under dbt's `warn_error`
     warn_if: str = "!= 0"
@@ -131,6 +132,7 @@ class StagingModel(NamedTuple):
     numbered: Template  # the same, passing on each row's number
     lineage: Lineage
     names: frozenset[str]  # all that its SQL has, in lower case
+    ambiguous: frozenset[str] = frozenset()  # names that mean a whole row unless the source has such a column
     upstream: tuple[str, ...] = ()  # the staging models between it and the source
     location: str = ""
     owner: str | None = None

@@ -43,7 +43,7 @@ def _in_full(project: Project, contract: Contract) -> str:
     found = guards(contract)
     lines = [f"{contract.name}: {tally(found)}", *map(str, found)]
     if contract.models:
-        lines.append(f"The SQL of {', '.join(model.name for model in contract.models)} must run on each batch.")
+        lines.append(f"The SQL of {' and '.join(model.name for model in contract.models)} must run on each batch.")
     lines += [f"{name} lends nothing: {reason}." for name, reason in contract.other_models]
     for source in project.tables.values():
         if any(model.name == contract.name for model in source.models):

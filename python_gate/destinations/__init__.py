@@ -7,8 +7,11 @@ from typing import Any
 
 from python_gate.contract import Contract, Target
 from python_gate.database import Destination
+from python_gate.destinations.duckdb.db import DuckDb
 from python_gate.destinations.duckdb.warehouse import Warehouse, warehouse
 from python_gate.errors import ContractError
+
+__all__ = ["DuckDb", "Warehouse", "local", "of_source"]
 
 
 def of_source(target: Target, contract: Contract | None, cache_dir: Path, data: Any = None) -> Destination:

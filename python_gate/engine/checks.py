@@ -39,7 +39,7 @@ def by_dbt(test: Test, verdict: Verdict | None, sensitive: Collection[str]) -> C
         found = "only dbt can run it, which on Spark it does after the load"
         return of_test(test, "skipped", expected=expected, found=found, warns=True)
     if verdict.status == "error":
-        examples = () if sensitive else (str(verdict.message).strip(),)
+        examples = () if sensitive or test.reads_sensitive else (str(verdict.message).strip(),)
         return of_test(test, "error", expected=expected, found="dbt could not run the test", examples=examples)
     found = f"dbt found {plural(verdict.failures, 'failure')}" if verdict.failures else ""
     if verdict.is_old:

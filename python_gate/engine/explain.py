@@ -45,7 +45,7 @@ def check_of(planned: PlannedTest, outcome: Outcome, sensitive: Collection[str])
         found = outcome.found or (
             "the test could not run" if raised.on_any_data else "the test raised an error on this data"
         )
-        is_safe = raised.on_any_data or not (sensitive if planned.test.via else planned.rule.reads.touches(sensitive))
+        is_safe = raised.on_any_data or planned.may_show_values(sensitive)
         examples = (raised.text,) if is_safe else ()
     return checks.of_test(
         planned.test,

@@ -7,7 +7,18 @@ from dataclasses import replace
 
 from python_gate.batch import without
 from python_gate.change import Change
-from python_gate.engine import checks, constraints, dbts_view, decide, functions, indirect, rejects, repeats, versions
+from python_gate.engine import (
+    checks,
+    constraints,
+    dbts_view,
+    decide,
+    functions,
+    indirect,
+    rejects,
+    repeats,
+    stored_rows,
+    versions,
+)
 from python_gate.engine.arrival import Arrival, arrive
 from python_gate.engine.cascade import after_rejections, cascade, searches_on
 from python_gate.engine.examples import Labels, illustrated
@@ -40,6 +51,8 @@ def judge(load: Loading, verdicts: Mapping[str, Verdict]) -> Change:
     if _brings_nothing_new(load, counts):
         outcomes |= dict.fromkeys(plan.batch_tests, _NOTHING_NEW)
     else:
+        landing = [test for test in plan.row_tests if outcomes[test].status in ("pass", "warn", "quarantine")]
+        outcomes |= stored_rows.newly_failing(landing, after)
         outcomes |= measure_batch(plan.batch_tests, marked.accepted, after, labels)
 
     repeat = load.state.repeat

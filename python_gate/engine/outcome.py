@@ -12,7 +12,7 @@ from python_gate.sql import Relation
 
 EXAMPLES = 3  # failing records in a message
 SAMPLE = 5  # failing records in the history
-OLD_FAULT = "the stored table has this fault already, and the batch adds none"
+OLD_FAULT = "the stored table has this fault already, so it doesn't stop the batch"
 
 
 class Raised(NamedTuple):

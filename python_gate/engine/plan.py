@@ -38,6 +38,12 @@ class PlannedTest:
         """Holds of the rows that it judges."""
         return sql.all_of([self.filter(tables), *(f"not {misfit}" for misfit in self.misfits)])
 
+    def may_show_values(self, sensitive: Collection[str]) -> bool:
+        """Whether what its SQL returns or raises can't hold a sensitive value. A model may rename any column."""
+        if self.test.reads_sensitive:
+            return False
+        return not (sensitive if self.test.via else self.rule.reads.touches(sensitive))
+
     @property
     def judges_batch(self) -> bool:
         """Whether it judges the rows that would land as a whole, and rejects none of them."""

@@ -40,10 +40,8 @@ class _Query(NamedTuple):
                 return blamed
             if self._is_old(query, outcome):
                 return Found(outcome._replace(status="warn", found=OLD_FAULT))
-            is_sensitive = self.after.load.contract.sensitive and (
-                self.test.test.via or self.rule.reads.touches(self.after.load.contract.sensitive)
-            )
-            return Found(outcome if is_sensitive else sampled(db, query, outcome))
+            may_show = self.test.may_show_values(self.after.load.contract.sensitive)
+            return Found(sampled(db, query, outcome) if may_show else outcome)
         except SqlError as error:
             raised = raised_by(db, error, verdict_query(self.test.test, query))
             return Found(Outcome("warn", found=OLD_FAULT) if self._raises_already(raised) else errored(raised))

@@ -38,6 +38,9 @@ class Built(NamedTuple):
 def build(model: StagingModel, tests: Sequence[PlannedTest], load: Loading, batch: Rows) -> Built | Found:
     """What is found instead says why the model can't run."""
     rows = dbts_view.typed_rows(load, batch.relation)
+    if whole_rows := sorted(model.ambiguous - load.columns.keys()):
+        cause = f"the source has no column {whole_rows[0]}, so that name means the whole row"
+        return Found(Outcome("skipped", found=f"its tests are left to dbt: {cause}"))
     if gone := _needed_and_gone(model, load, rows):
         advice = "if a batch may lack it, declare it `optional` in the source"
         return Found(Outcome("fail", 1, found=f"it needs {', '.join(gone)}, which the batch lacks; {advice}"))
@@ -172,7 +175,8 @@ def _unplannable(model: StagingModel, load: Loading, rows: Relation, error: SqlE
     cause = str(error).partition("\n")[0]
     if error.is_foreign or can_plan(load.db.as_dbt, plain):
         return Found(Outcome("skipped", found=f"the gate can't run its SQL, so its tests are left to dbt: {cause}"))
-    return Found(errored(Raised(cause, on_any_data=True))._replace(found="it can't run on the batch's columns"))
+    found = "it can't run on the batch's columns; one that has no `data_type` in the source is typed by its values"
+    return Found(errored(Raised(cause, on_any_data=True))._replace(found=found))
 
 
 def _raising_rows(model: StagingModel, load: Loading, rows: Relation) -> Iterator[int]:

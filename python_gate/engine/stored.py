@@ -55,16 +55,15 @@ def _by_query(db: Db, contract: Contract, test: Test, clock: dt.datetime) -> Che
     """dbt's own SQL, on the tables as they are."""
     rule = test.rule
     assert isinstance(rule, QueryRule)
+    planned = PlannedTest(test, rule, flag(0))
     query = rule.query.bind({MODEL: contract.relation}, repr(clock.timestamp())) + "\n"
     try:
         outcome, _ = judged(db, test, query)
-        # A singular test may read any table's values, under any name.
-        may_show = test.test != "singular" and not rule.reads.touches(contract.sensitive)
-        if outcome.status != "pass" and may_show:
+        if outcome.status != "pass" and planned.may_show_values(contract.sensitive):
             outcome = sampled(db, query, outcome)
     except SqlError as error:
         outcome = errored(Raised(str(error)))
-    return check_of(PlannedTest(test, rule, ""), outcome, contract.sensitive)
+    return check_of(planned, outcome, contract.sensitive)
 
 
 def _numbered(db: Db, contract: Contract, has_own_rowid: bool) -> Kept:

@@ -106,8 +106,9 @@ def next_try(arrival: Arrival, versions: Versions, marked: Marked) -> Versions |
     passed_over = db.keep(f"select distinct {ROW} from {passed_over}").relation
     blamed = {}
     for test in marked.quarantining:
-        if rows := either(marked.marks.numbers([test]), trial.numbers([test])):
-            blamed[test] = db.keep(f"select {ROW} from {only(passed_over, rows)}").relation
+        rows = either(marked.marks.numbers([test]), trial.numbers([test]))
+        if rows and (own := db.keep(f"select {ROW} from {only(passed_over, rows)}").if_any):
+            blamed[test] = own
     still_waiting = db.keep(f"select * from {without(waiting, joining)}")
     return versions._replace(waiting=still_waiting, passed_over=passed_over, blamed=blamed)
 

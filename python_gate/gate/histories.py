@@ -8,8 +8,7 @@ from functools import partial
 
 from python_gate import sql
 from python_gate.contract import Project
-from python_gate.destinations.duckdb.db import DuckDb
-from python_gate.destinations.duckdb.warehouse import Warehouse
+from python_gate.destinations import DuckDb, Warehouse
 from python_gate.gate.jobs import statements_worded
 from python_gate.inputs.workbench import Connection
 from python_gate.project.macros import macros

@@ -87,12 +87,17 @@ class Inheritance:
                 queries[str(relation_of(table))] = found.stored
             elif found:
                 return _left_to_dbt(test, f"it reads {table.name}, which is no staging model")
+        test = replace(test, reads_sensitive=test.reads_sensitive or self._reads_sensitive(node, model_id))
         if test.rule:
             try:
                 return self._with_rule(test, contract, model, queries, self._manifest.nodes[model_id])
             except Unfrozen as reason:
                 test = replace(test, rule=None, needs_dbt=str(reason))
         return self._without_rule(test, contract, model, queries)
+
+    def _reads_sensitive(self, node: Any, but: str) -> bool:
+        parents = [parent for parent in self._reader.compiler.parents(node) if parent.unique_id != but]
+        return any(self._contracts[each.unique_id].sensitive or self._reads_sensitive(each, but) for each in parents)
 
     def _with_rule(
         self, test: Test, contract: Contract, model: StagingModel, queries: Mapping[str, Template], tested: Any

@@ -13,6 +13,7 @@ from python_gate.project import freshness, lines, macros, nodes, settings, sql_r
 from python_gate.project.compiler import Columns, Compiler, Unfrozen
 from python_gate.project.data_tests import TestReader
 from python_gate.project.inheritance import Inheritance
+from python_gate.rules import QueryRule
 from python_gate.sql import Relation
 
 _SOURCE = re.compile(r"source\('(.*)', '(.*)'\)")
@@ -156,14 +157,15 @@ class Reader:
         """The sensitive columns upstream of a table, and those of other tables that its tests name."""
         names = set(self.with_graph.sensitive_names({"depends_on": {"nodes": [node.unique_id]}}))
         for test in tests:
-            others = [other for other in test.depends_on.nodes if other != node.unique_id]
-            if not others:
-                continue
-            theirs = self.with_graph.sensitive_names({"depends_on": {"nodes": others}})
-            if hasattr(test, "test_metadata"):
+            theirs = self.sensitive_in_others(test, node.unique_id)
+            if theirs and hasattr(test, "test_metadata"):
                 given = "\n".join(map(str, [*test.test_metadata.kwargs.values(), test.config.where]))
                 names.update(name for name in theirs if self.with_graph.mentions(given, name))
         return frozenset(names)
+
+    def sensitive_in_others(self, test: Any, tested_id: str) -> list[str]:
+        others = [other for other in test.depends_on.nodes if other != tested_id]
+        return list(self.with_graph.sensitive_names({"depends_on": {"nodes": others}})) if others else []
 
     def with_tests(self, contract: Contract, table: Any, tests: list[Any], table_spot: lines.Spot) -> Contract:
         ids = macros.call("check_ids", [node.to_dict() for node in tests if node.config.enabled])
@@ -181,6 +183,8 @@ class Reader:
                 test = self.tests.with_sql(test, node, table)
             except ContractError as error:
                 test = replace(test, fault=f"{spot}, {test.test}: {error} Fix the test there.")
+            if self.has_sensitive and (test.rule is None or isinstance(test.rule, QueryRule)):
+                test = replace(test, reads_sensitive=bool(self.sensitive_in_others(node, contract.unique_id)))
             if self.adapter != "duckdb" and test.test == "singular":
                 test = replace(test, skip="a singular test runs in `dbt test`, after the load")
             placed.append((spot.line or 0, test.id, test))

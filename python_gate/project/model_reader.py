@@ -20,6 +20,7 @@ from python_gate.contract import Lineage
 from python_gate.project import selects, sql_reader
 from python_gate.rules import MODEL, Template
 
+_WHOLE_ROW = "a value that is made of the whole row"
 _MARK = re.compile(r"_dq_at_(\d+)")  # a comment after a `select`, with its place in the text
 
 
@@ -31,6 +32,7 @@ class Read(NamedTuple):
     numbered: Template
     lineage: Lineage
     names: frozenset[str]
+    ambiguous: frozenset[str]
 
 
 def read(query: Template, of_parent: Lineage) -> Read:
@@ -41,13 +43,18 @@ def read(query: Template, of_parent: Lineage) -> Read:
         raise NotOneForOne("its SQL can't be parsed")
     chain = list(_chain(scope))
     lineage = of_parent
+    ambiguous = set()
     for select, alias in reversed(chain):
+        if alias in _bare_names(select) and alias not in lineage.inputs:  # DuckDB takes it for a column if it can
+            if not lineage.passes_rest:
+                raise NotOneForOne(f"it has {_WHOLE_ROW}")
+            ambiguous.add(alias)
         lineage = _through(select, alias, lineage)
     for at in sorted((_place(select) for select, alias in chain if not selects.passes_all_of(select, alias)))[::-1]:
         text = f"{text[:at]} {ROW}, {text[at:]}"
     names = frozenset(word.name for word in scope.expression.find_all(exp.Identifier))
     names |= {node.key for node in scope.expression.find_all(exp.Collate)}
-    return Read(sql_reader.template(text, sql_reader.Context()), lineage, names)
+    return Read(sql_reader.template(text, sql_reader.Context()), lineage, names, frozenset(ambiguous))
 
 
 def _marked(text: str) -> str:
@@ -97,11 +104,13 @@ def _hides_columns(select: Any, node: Any) -> str | None:
     if renames or any(selects.own(select, exp.Columns, exp.PositionalColumn)):
         return "columns that are picked by a pattern or a position"
     values = [expression for expression in expressions if not expression.is_star]
-    columns = (column for value in values for column in value.find_all(exp.Column))
-    names_the_row = any(not column.table and column.name == node.alias_or_name for column in columns)
-    if names_the_row or any(value.find(exp.Star) for value in values):
-        return "a value that is made of the whole row"
-    return None
+    if any(value.find(exp.Star) for value in values):
+        return _WHOLE_ROW
+    return "`rowid`" if "rowid" in _bare_names(select) else None
+
+
+def _bare_names(select: Any) -> set[str]:
+    return {column.name for column in selects.own(select, exp.Column) if not column.table}
 
 
 def _through(select: Any, alias: str, below: Lineage) -> Lineage:

@@ -13,6 +13,7 @@ from python_gate.project.model_reader import NotOneForOne
 from python_gate.rules import MODEL, Template
 
 _PLAIN = ("view", "table", "ephemeral", "external", "materialized_view")
+_PREPARES = re.compile(r"(^|;)\s*(set|create|use)\s", re.IGNORECASE)
 _CHANGES_ROWS = re.compile(r"\b(delete|update|insert|merge|truncate)\s", re.IGNORECASE)
 
 
@@ -66,6 +67,7 @@ class Staging:
             read.numbered,
             read.lineage,
             read.names,
+            read.ambiguous,
             location=node.original_file_path,
             owner=contract.owner,
         )
@@ -75,6 +77,7 @@ class Staging:
             query=query.inline({MODEL: above.model.query}),
             numbered=read.numbered.inline({MODEL: above.model.numbered}),
             names=read.names | above.model.names,
+            ambiguous=read.ambiguous | above.model.ambiguous,
             upstream=(*above.model.upstream, above.model.name),
         )
         return Staged(through_parent, above.source)
@@ -107,3 +110,5 @@ def _refuse_by_config(node: Any) -> None:
         raise NotOneForOne("it has a `sql_header`")
     if any(_CHANGES_ROWS.search(hook.sql) and "this" in hook.sql for hook in node.config.post_hook):
         raise NotOneForOne("a hook changes its rows")
+    if any(_PREPARES.search(hook.sql) for hook in node.config.pre_hook):
+        raise NotOneForOne("a hook sets or creates something for it")

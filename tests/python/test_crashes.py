@@ -208,7 +208,7 @@ def test_the_callers_own_connection_is_no_obstacle(project):
         assert own.execute("select id from raw.strict").fetchall() == [(1,)]
     with duckdb.connect(project / "warehouse.duckdb", read_only=True):
         assert gate.check("s.strict", [{"id": 1, "note": "b"}]).status == "blocked"
-        with pytest.raises(WarehouseError, match="read-only connection of this process"):
+        with pytest.raises(WarehouseError, match=r"connection of this process(.|\n)*Close it"):
             gate.load("s.strict", [{"id": 2, "note": "b"}])
 
 

@@ -131,7 +131,7 @@ def test_nothing_counts_as_told_until_it_is_sent(history, dq, digest, slack, mon
 
 def test_the_real_gate_and_real_dbt_reach_the_owner(tmp_path, slack):
     columns = {"id": {"data_type": "bigint", "data_tests": ["not_null"]}, "name": "varchar"}
-    model = {"name": "people", "config": {"meta": {"owner": "finance"}}}
+    model = {"name": "people", "config": {"meta": {"owner": "finance", "dq": {"inherit": False}}}}
     model["columns"] = [{"name": "name", "data_tests": ["not_null"]}]
     files = {
         "models/people.sql": "{{ config(materialized='table') }} select * from {{ source('s', 't') }}",

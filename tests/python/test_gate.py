@@ -39,6 +39,7 @@ sources:
 MODELS = """
 models:
   - name: renamed
+    config: {meta: {dq: {inherit: false}}}
     columns:
       - {name: number, data_tests: [unique]}
       - {name: id, data_tests: [{not_null: {config: {tags: [quick]}}}, is_small]}
@@ -81,11 +82,8 @@ def dq(capsys, *words):
 def test_a_failure_reads_in_order(project, capsys):
     code, out, _ = dq(capsys, "load", "s.items", project / "bad.csv")
     assert (code, out) == (1, """\
-BLOCKED s.items: 5 of 7 checks passed
+BLOCKED s.items: 6 of 7 checks passed
 2 rows arrived; nothing was loaded, and the table is as it was.
-  SKIPPED singular
-    a singular test is SQL on the stored table, so it runs in `dbt test`, after the load
-    tests/no_sevens.sql
   FAIL accepted_values (id)
     expected id to be one of 1, 2, 3 (warn if != 0, fail if >0)
     found 1 bad row
@@ -113,6 +111,7 @@ def test_check_writes_nothing_and_json_is_one_document(project, capsys):
         "failing_rows",
         "owner",
         "message",
+        "via",
     ]
     assert not [*project.rglob("*.duckdb*"), *project.glob("target"), *project.glob("logs")]
 
@@ -231,7 +230,7 @@ def test_functions_are_reported_like_any_check(project):
     assert "ZQ-1" not in repr(result)
 
 
-def test_dq_test_runs_the_rest_in_dbt_and_records_each_once(project, capsys):
+def test_dq_test_runs_every_kind_of_test_and_records_each_once(project, capsys):
     query(project, """
         create schema raw; create table raw.items as select 7 as id;
         create table renamed as select range as id, 'ZQ-1' as number from range(4)

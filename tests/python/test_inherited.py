@@ -45,6 +45,11 @@ models:
     columns: [{name: number, data_tests: [unique]}]
   - name: stg_staff
     columns: [{name: boss, data_tests: [{relationships: {arguments: {to: "ref('stg_staff')", field: person}}}]}]
+  - name: stg_leads
+    data_tests: [{same_as: {arguments: {other: "ref('stg_buyers')"}}}]
+    columns: [{name: id, data_tests: [unique]}]
+  - name: stg_near
+    data_tests: [{under_twice_the_least: {arguments: {again: "ref('stg_near')"}}}]
   - name: stg_off
     config: {meta: {dq: {inherit: false}}}
     columns: [{name: id, data_tests: [not_null]}]
@@ -59,6 +64,10 @@ MACROS = """
 {% test small(model, column_name) %} select 1 from {{ model }} where {{ column_name }} > 10 {% endtest %}
 {% test asks(model) %}
   select 1 where {{ run_query('select max(twice) from ' ~ model)[0][0] if execute }} > 5
+{% endtest %}
+{% test same_as(model, other) %} from {{ other }} except select id, source from {{ model }} {% endtest %}
+{% test under_twice_the_least(model, again) %}
+  select 1 from {{ model }} where id > 2 * (select min(id) from {{ again }})
 {% endtest %}
 {% test has_two_columns(model) %}
   select 1 where {{ adapter.get_columns_in_relation(model) | length if execute else 0 }} != 2
@@ -76,7 +85,9 @@ OTHERS = {
     "unnested": (f"select unnest([id, id]) as id from {OTHER}", "`unnest`"),
     "limited": (f"select * from (select id from {OTHER} limit 5)", "a limit"),
     "newest": (f"select id from {OTHER} where id = (select max(id) from {OTHER})", "a subquery"),
-    "hashed": (f"select md5(o::varchar) as id from {OTHER} o", "the whole row"),
+    "hashed": (f"select md5(o::varchar) as id from (select id from {OTHER}) o", "the whole row"),
+    "placed": (f"select rowid as id from {OTHER}", "`rowid`"),
+    "prepared": (f"{{{{ config(pre_hook='set variable least = 5') }}}} select id from {OTHER}", "a hook"),
     "patterned": (f"select columns('.*d.*') from {OTHER}", "a pattern"),
     "increments": (f"{{{{ config(materialized='incremental') }}}} select id from {OTHER}", "`incremental`"),
     "cleaned": (f"{{{{ config(post_hook='delete from {{{{ this }}}}') }}}} select id from {OTHER}", "a hook"),
@@ -94,7 +105,9 @@ def made(tmp_path_factory):
         "select o.cents / 100 as euros from {{ ref('stg_orders') }} as o where state = 'paid'",
         "stg_buyers": "select id as buyer_id, lower(email) as contact from {{ source('s', 'buyers') }} where id > 0",
         "stg_codes": "from {{ source('s', 'codes') }} select code::integer as number",
-        "stg_staff": "select id as person, above as boss from {{ source('s', 'staff') }}",
+        "stg_staff": "select id as person, above as boss from {{ source('s', 'staff') }} where id < 50",
+        "stg_leads": "with source as (from {{ source('s', 'leads') }})select id, source::varchar as source from source",
+        "stg_near": "select id from {{ source('s', 'near') }}",
         "stg_off": "select * from {{ source('s', 'off') }}",
         "stg_deaf": "select * from {{ source('s', 'deaf') }}",
         "stg_foreign": "select only_in_the_cloud(id) as id from {{ source('s', 'foreign') }}",
@@ -110,9 +123,9 @@ def made(tmp_path_factory):
     tables = [
         table("orders", dq=QUARANTINE),
         table("codes", digits, dq=QUARANTINE),
-        table("staff", dq=QUARANTINE),
+        table("staff", dq=QUARANTINE | {"load": "merge", "key": "k"}),
         table("deaf", dq={"inherit": False}),
-        *map(table, ["buyers", "off", "other", "foreign", "slow"]),
+        *map(table, ["buyers", "off", "other", "foreign", "slow", "leads", "near"]),
     ]
     files = {f"models/{name}.sql": text for name, text in models.items()}
     files |= {"models/models.yml": MODELS, "macros/own.sql": MACROS}
@@ -218,8 +231,30 @@ def test_a_test_that_reads_another_table_only_warns(gate):
 
 
 def test_a_reference_to_the_model_itself_is_no_other_table(gate):
-    result = gate.load("staff", [{"id": 1, "above": 1}, {"id": 2, "above": 9}, {"id": 3, "above": 2}])
-    assert (result.loaded, result.quarantined) == (1, 2)
+    result = gate.load("staff", [{"k": n, "id": n, "above": above} for n, above in [(1, 1), (2, 9), (3, 2), (4, 1)]])
+    assert (result.loaded, result.quarantined) == (2, 2)
+
+
+def test_a_batch_may_not_make_stored_rows_fail(gate):
+    gate.load("staff", [{"k": 1, "id": 1, "above": None}, {"k": 2, "id": 2, "above": 1}])
+    result = load(gate, "staff", [{"k": 1, "id": 99, "above": None}])  # which the model filters out
+    assert statuses(result) == {("stg_staff", "relationships"): "fail"}
+    assert "1 stored row" in str(result)
+    gate.load("near", [{"id": 10}, {"id": 11}])
+    assert load(gate, "near", [{"id": 1}]).status == "blocked"
+
+
+def test_a_column_may_have_the_name_of_what_it_is_selected_from(gate):
+    assert load(gate, "leads", [{"id": 1, "source": "a"}] * 2).status == "blocked"
+    result = gate.check("leads", [{"id": 1}] * 2)  # here it is the whole row, which the row's number would change
+    assert result.status == "warned" and "whole row" in str(result)
+
+
+def test_another_tables_sensitive_values_are_not_shown(gate):
+    gate.load("buyers", [{"id": 1, "email": "ZQ-1"}])
+    result = gate.load("leads", [{"id": 1, "source": "a"}])
+    assert statuses(result) == {("stg_leads", "same_as"): "warn"}
+    assert "zq-1" not in repr(result).lower()
 
 
 def test_a_column_that_the_model_calls_sensitive_is_not_shown(gate):

@@ -46,7 +46,11 @@ def test_init_protects_a_project_and_a_clone_of_it(tmp_path, capsys):
     text = (folder / "dbt_project.yml").read_text()
     assert all(comment in text for comment in ("customer  # ours", '"select 1"  # keep me', "# the end"))
     assert read(folder, "packages.yml") == {"packages": [{"local": "dq_package"}]}
-    assert init(folder, capsys) == (0, "Nothing to change: the package and its hooks are there.\n")
+    assert init(folder, capsys) == (
+        0,
+        "Nothing to change: the package and its hooks are there.\n"
+        "0 tests now guard 0 of 0 sources. `dq explain` lists them.\n",
+    )
     built = run(folder, "dbt", "build", "--warn-error")
     assert built.returncode == 0, built.stdout
 

@@ -90,7 +90,7 @@ def test_a_check_keeps_its_identity_when_its_threshold_is_edited(recorded):
 
 
 def test_the_gate_names_each_check_as_the_hook_does(recorded):
-    tests = Gate(recorded.folder).project.source("s.input").tests
+    tests = [test for test in Gate(recorded.folder).project.source("s.input").tests if not test.via]
     stored = checks(recorded, "check_id, test, column_names, owner", "table_name = 's.input'")
     assert set(stored) == {(test.id, test.test, ", ".join(test.columns), test.owner) for test in tests}
 

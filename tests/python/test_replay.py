@@ -164,7 +164,7 @@ def test_rows_that_another_run_closed_meanwhile_do_not_land(gate, made, monkeypa
     add_parents(made, 1)
     quarantine = gate.quarantine
     open_rows = quarantine.rows("s.merged")
-    monkeypatch.setattr(quarantine, "rows", lambda table: open_rows)
+    monkeypatch.setattr(quarantine, "_replayable", lambda contract: open_rows)
     quarantine.discard("s.merged", "no use")
     with pytest.raises(WarehouseError, match="replay again"):
         quarantine.replay("s.merged")

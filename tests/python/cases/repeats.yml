@@ -221,3 +221,24 @@ a_retry_with_nothing_left_to_land_is_not_stale:
     - {csv: &first "id,seen\n1,2026-03-02T06:00:00Z\n2,\n", batch_id: one, as_of: *march}
     - {csv: "id,seen\n1,2026-03-02T07:00:00Z\n", batch_id: two, as_of: *march}
     - {csv: *first, batch_id: one, as_of: *march, expect: {status: already_loaded}}
+
+a_test_that_blames_only_what_an_older_version_cures:
+  dq: {load: merge, key: id, newer_by: v, row_failures: quarantine, max_quarantine_rate: 1}
+  columns: {id: integer, code: {data_type: varchar, data_tests: [unique, not_null]}, v: integer}
+  steps:
+    - csv: "id,code,v\n1,a,5\n2,b,5\n"
+    - {csv: "id,code,v\n2,q,6\n2,,7\n4,b,1\n", expect: {status: quarantined, loaded: 2}}
+
+a_merge_that_takes_a_stored_rows_parent_away:
+  dq: {load: merge, key: id}
+  columns:
+    id: integer
+    code: varchar
+    above:
+      data_type: varchar
+      data_tests:
+        - relationships: {arguments: {to: "source('s', 'a_merge_that_takes_a_stored_rows_parent_away')", field: code}}
+  steps:
+    - csv: "id,code,above\n1,a,\n2,b,a\n"
+    - {csv: "id,code,above\n1,z,\n", expect: {status: blocked}, says: [1 stored row]}
+    - {before: "insert into {t} (id, above) values (3, 'lost')", csv: "id,code,above\n4,d,a\n", expect: {status: passed}}
