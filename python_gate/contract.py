@@ -133,6 +133,8 @@ class StagingModel(NamedTuple):
     lineage: Lineage
     names: frozenset[str]  # all that its SQL has, in lower case
     ambiguous: frozenset[str] = frozenset()  # names that mean a whole row unless the source has such a column
+    filters: bool = True
+    collates: bool = True
     upstream: tuple[str, ...] = ()  # the staging models between it and the source
     location: str = ""
     owner: str | None = None

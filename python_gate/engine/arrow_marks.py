@@ -43,22 +43,22 @@ class ArrowMarks:
         return replace(self, found=found)
 
     def count(self, tests: Sequence[PlannedTest]) -> int:
-        return len(self._positions(tests))
+        return len(self.positions(tests))
 
     def numbers(self, tests: Sequence[PlannedTest]) -> Relation | None:
-        at = self._positions(tests)
+        at = self.positions(tests)
         return self.db.row_numbers(at + 1) if len(at) else None
 
     def flagged(self, tests: Sequence[PlannedTest]) -> Relation:
-        at = self._positions(tests)
+        at = self.positions(tests)
         picked = Picked(self.table.arrays, at)
         columns = {name: picked[name] for name in self.table.arrays}
-        flags = {test.flag: np.isin(at, self._positions([test]), assume_unique=True) for test in tests}
+        flags = {test.flag: np.isin(at, self.positions([test]), assume_unique=True) for test in tests}
         return self.db.register(pa.table(columns | flags))
 
     def rest(self, tests: Sequence[PlannedTest]) -> Relation:
         """A flag beside the columns costs DuckDB far less than a join with the numbers."""
-        at = self._positions(tests)
+        at = self.positions(tests)
         if not len(at):
             return self.rows.relation
         stays = np.ones(self.rows.size, bool)
@@ -81,7 +81,7 @@ class ArrowMarks:
                 return {number: Record(f"row {number}", own) for number, *own in zip(numbers, *texts, strict=True)}
         return records_of(self.db, self.rows.relation, numbers, columns, place)
 
-    def _positions(self, tests: Sequence[PlannedTest]) -> Positions:
+    def positions(self, tests: Sequence[PlannedTest]) -> Positions:
         return _union([at for test in tests if not isinstance(at := self.found[test], Raised)])
 
     def _tally(self, test: PlannedTest, at: Positions) -> Tally:

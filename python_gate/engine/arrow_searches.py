@@ -20,7 +20,7 @@ from python_gate.engine import kernels
 from python_gate.engine.kernels import Compiled, Unsupported
 from python_gate.engine.marks import Rows
 from python_gate.engine.outcome import Raised
-from python_gate.engine.searches import Failing, Finder, Orphaned, Repeated, Search
+from python_gate.engine.searches import Failing, Finder, Listed, Orphaned, Repeated, Search
 from python_gate.errors import SqlError
 from python_gate.sql import Relation
 
@@ -50,6 +50,8 @@ class ArrowFinder:
             self._pool.shutdown(wait=False, cancel_futures=True)
 
     def start(self, search: Search) -> list[Finisher]:
+        if isinstance(search, Listed) and search.positions is not None:
+            return [partial(np.asarray, search.positions, "int64")]
         try:
             if isinstance(search, Failing):
                 return self._failing(search)

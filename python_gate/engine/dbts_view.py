@@ -23,8 +23,7 @@ def columns(load: Loading) -> dict[str, TableColumn]:
 
 def typed_rows(load: Loading, rows: Relation) -> Relation:
     """A row with a value that doesn't fit its type never lands."""
-    misfits = [field.misfit for field in load.fields.values() if field.misfit and field.lands]
-    return sql.where(rows, f"not {sql.any_of(misfits)}") if misfits else rows
+    return sql.where(rows, f"not {sql.any_of(load.misfits)}") if load.misfits else rows
 
 
 def of_batch(load: Loading, rows: Relation, *more: str) -> Relation:

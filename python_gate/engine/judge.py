@@ -87,7 +87,7 @@ def _mark_rows(arrival: Arrival, tests: Sequence[PlannedTest], chosen: Versions)
     found = indirect.find([test for test in tests if test.is_indirect], after, unmarked)
     given = {test: each.outcome for test, each in found.items()}
     given |= {test: answer for test, answer in answers.items() if isinstance(answer, Outcome)}
-    listed = {test: Listed(each.numbers) for test, each in found.items() if each.numbers}
+    listed = {test: Listed(each.numbers, each.positions) for test, each in found.items() if each.numbers}
     listed |= {test: answer for test, answer in answers.items() if isinstance(answer, Listed)}
     searches = {
         test: chosen.adjust(test, [listed[test]] if test in listed else searches_on(test, after)) for test in tests

@@ -48,6 +48,11 @@ class Loading:
         return {each.name.lower(): each for each in self.batch.fields}
 
     @cached_property
+    def misfits(self) -> list[str]:
+        """The flags of values that don't fit, in the columns that land."""
+        return [each.misfit for each in self.batch.fields if each.misfit and each.lands]
+
+    @cached_property
     def stored_types(self) -> dict[str, str]:
         """Empty if there is no table yet."""
         return {name.lower(): kind for name, kind in self.state.shape.columns.items()}

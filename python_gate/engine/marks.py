@@ -59,6 +59,9 @@ class Marks(Protocol):
     def numbers(self, tests: Sequence[PlannedTest]) -> Relation | None:
         """The numbers of those rows, if there are any."""
 
+    def positions(self, tests: Sequence[PlannedTest]) -> Any:
+        """Those numbers less one, rising, if they are at hand without a query. Else None."""
+
     def flagged(self, tests: Sequence[PlannedTest]) -> Relation:
         """Those rows, with the columns that arrived and each test's flag. Each test must blame some."""
 

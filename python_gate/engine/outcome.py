@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from python_gate.contract import Test
 from python_gate.database import Db
@@ -39,6 +39,7 @@ class Found(NamedTuple):
 
     outcome: Outcome
     numbers: Relation | None = None
+    positions: Any = None  # as in the search `Listed`
 
 
 def raised_by(db: Db, error: SqlError, query: str) -> Raised:

@@ -6,13 +6,13 @@ Each has a query of its own, which gives the rows' numbers. Some also have a pre
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from python_gate import sql
 from python_gate.batch import ROW
 from python_gate.database import Db
 from python_gate.engine.marks import Rows
-from python_gate.engine.outcome import Raised, can_plan
+from python_gate.engine.outcome import SAMPLE, Raised, can_plan
 from python_gate.engine.plan import PlannedTest
 from python_gate.errors import SqlError
 from python_gate.rules import ReferenceRule, RowRule, Template, UniqueRule
@@ -118,6 +118,13 @@ class Listed(NamedTuple):
     """Rows that are known to be bad."""
 
     numbers: Relation
+    positions: Any = None  # the numbers less one, rising, if they are at hand without a query
+
+    def in_shared_scan(self, db: Db, rows: Rows) -> Predicate | None:
+        """A few numbers are quicker to plan as a list than as a join."""
+        if self.positions is None or not 0 < len(self.positions) <= SAMPLE:
+            return None
+        return Predicate(f"{ROW} in ({', '.join(str(at + 1) for at in self.positions)})")
 
 
 Search = Failing | Repeated | Taken | Orphaned | Listed

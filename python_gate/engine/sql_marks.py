@@ -12,7 +12,7 @@ from python_gate.database import Db
 from python_gate.engine.marks import Record, Rows, Tally, records_of
 from python_gate.engine.outcome import SAMPLE, Raised
 from python_gate.engine.plan import PlannedTest
-from python_gate.engine.searches import Finder, Listed, Search
+from python_gate.engine.searches import Finder, Search
 from python_gate.errors import SqlError
 from python_gate.rules import MeasureRule
 from python_gate.sql import Predicate, Relation
@@ -61,6 +61,12 @@ class SqlMarks:
         blaming = [test for test in tests if self._blames_any(test)]
         return sql.subquery(f"select {ROW} from {self.flagged(blaming)}") if blaming else None
 
+    def positions(self, tests: Sequence[PlannedTest]) -> list[int] | None:
+        tallies = [tally for test in tests if isinstance(tally := self.tallies[test], Tally)]
+        if any(tally.failing_rows > len(tally.first_rows) for tally in tallies):
+            return None
+        return sorted({number - 1 for tally in tallies for number in tally.first_rows})
+
     def flagged(self, tests: Sequence[PlannedTest]) -> Relation:
         return sql.where(self.copy, sql.any_of(test.flag for test in tests))
 
@@ -86,7 +92,7 @@ def mark(db: Db, rows: Rows, searches: Mapping[PlannedTest, Sequence[Search]]) -
         for search in own:
             if found.raised:
                 break
-            if shares_scan and not isinstance(search, Listed) and (predicate := search.in_shared_scan(db, rows)):
+            if shares_scan and (predicate := search.in_shared_scan(db, rows)):
                 found = found._replace(predicates=(*found.predicates, predicate))
             else:
                 found = found.plus(finder.find(search))

@@ -81,7 +81,7 @@ def find(
         ):
             found[test] = _without_stored_rows(built, twin, searches[twin], after.load)
         else:
-            found[test] = Found(outcome, marked.marks.numbers([twin]))
+            found[test] = Found(outcome, marked.marks.numbers([twin]), marked.marks.positions([twin]))
     return found
 
 
@@ -133,14 +133,16 @@ def _built(
     computed = sorted(tested - copies.keys())
     if (
         batch.arrow is not None
-        and "collate" not in model.names
+        and not model.collates
         and all(_SURVIVES_ARROW.fullmatch(columns[each]) for each in computed)
     ):
         from python_gate.engine import arrow_staging
 
         local = cast(LocalDb, db)
         originals = {column: copies[column] for column in tested if column in copies}
-        return Built(*arrow_staging.beside_batch(local, batch, alias, local.arrow(query(computed)), originals))
+        only_renames = len(copies) == len(by_lower) and not model.filters and not load.misfits
+        table = batch.arrow.select([ROW]) if only_renames else local.arrow(query(computed))
+        return Built(*arrow_staging.beside_batch(local, batch, alias, table, originals))
     kept = db.keep(query(sorted(tested)))
     return Built(Rows(kept.relation, kept.size, alias))
 

@@ -33,6 +33,8 @@ class Read(NamedTuple):
     lineage: Lineage
     names: frozenset[str]
     ambiguous: frozenset[str]
+    filters: bool
+    collates: bool
 
 
 def read(query: Template, of_parent: Lineage) -> Read:
@@ -52,9 +54,12 @@ def read(query: Template, of_parent: Lineage) -> Read:
         lineage = _through(select, alias, lineage)
     for at in sorted((_place(select) for select, alias in chain if not selects.passes_all_of(select, alias)))[::-1]:
         text = f"{text[:at]} {ROW}, {text[at:]}"
+    filters = any(select.args.get("where") for select, _ in chain)
+    collates = scope.expression.find(exp.Collate) is not None
     names = frozenset(word.name for word in scope.expression.find_all(exp.Identifier))
-    names |= {node.key for node in scope.expression.find_all(exp.Collate)}
-    return Read(sql_reader.template(text, sql_reader.Context()), lineage, names, frozenset(ambiguous))
+    return Read(
+        sql_reader.template(text, sql_reader.Context()), lineage, names, frozenset(ambiguous), filters, collates
+    )
 
 
 def _marked(text: str) -> str:

@@ -68,6 +68,8 @@ class Staging:
             read.lineage,
             read.names,
             read.ambiguous,
+            read.filters,
+            read.collates,
             location=node.original_file_path,
             owner=contract.owner,
         )
@@ -78,6 +80,8 @@ class Staging:
             numbered=read.numbered.inline({MODEL: above.model.numbered}),
             names=read.names | above.model.names,
             ambiguous=read.ambiguous | above.model.ambiguous,
+            filters=read.filters or above.model.filters,
+            collates=read.collates or above.model.collates,
             upstream=(*above.model.upstream, above.model.name),
         )
         return Staged(through_parent, above.source)
