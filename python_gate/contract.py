@@ -26,8 +26,12 @@ class Column:
     data_type: str | None = None
     description: str = ""
     location: str = ""
-    format: str | None = None
+    from_: str | None = None  # the setting `from`: another heading, or a path into a nested record
+    format: tuple[str, ...] = ()
+    finer_digits: Literal["fail", "cut"] = "fail"
     decimal_mark: str | None = None
+    unit: str | None = None
+    negative: Literal["minus", "parentheses", "trailing"] = "minus"
     timezone: str | None = None
     optional: bool = False
     sensitive: bool = False
@@ -48,7 +52,12 @@ class Settings(NamedTuple):
     extra_columns: str = "add"
     null_values: tuple[str, ...] = ()
     encoding: str = "utf-8"
-    sheet: str | None = None
+    sheet: tuple[str, ...] = ()
+    header_rows: int | None = None  # None: one, unless the file looks as if it had two
+    skip_lines: str | None = None
+    separator: str | None = None
+    quote: Literal["double", "none"] | None = None  # None: double, unless a quote mark may be text
+    escape: Literal["double", "backslash"] = "double"
     records_at: str | None = None
     inherit: bool = True
 

@@ -95,10 +95,11 @@ class Result:
     superseded: int = 0  # of the quarantined rows, those that were closed at once
     in_project: bool = True  # false from the plain functions, which have no `dq` command to go on with
     closed: int = 0  # open rejects of earlier batches that this one supersedes
+    skipped: int = 0  # lines of the files that are no records: titles, repeated headers, `skip_lines`
     replayable: int = 0  # of a repeat: its open rejects that today's contract lets through
 
     def to_dict(self) -> dict[str, Any]:
-        counts = {key: getattr(self, key) for key in ("table", "status", "rows", "loaded", "quarantined")}
+        counts = {key: getattr(self, key) for key in ("table", "status", "rows", "loaded", "quarantined", "skipped")}
         return {**counts, "checks": [check.to_dict() for check in self.checks]}
 
     @property
@@ -140,6 +141,8 @@ class Result:
 
     def _what_became_of_the_rows(self) -> str:
         arrived = f"{plural(self.rows, 'row')} arrived"
+        if self.skipped:
+            arrived += f" ({plural(self.skipped, 'other line')} skipped)"
         if self.status == "blocked":
             return f"{arrived}; nothing was loaded, and the table is as it was."
         if self.status == "already_loaded":

@@ -66,6 +66,7 @@ def result_of(load: Loading, status: Status, checks: list[Check]) -> Result:
         run_id=load.call.run_id,
         batch_id=load.state.batch_id,
         as_of=load.call.clock,
+        skipped=load.batch.skipped,
     )
 
 

@@ -14,6 +14,7 @@ from typing import NamedTuple, TextIO
 
 from python_gate import sql
 from python_gate.batch import MALFORMED
+from python_gate.contract import Contract
 from python_gate.inputs import header, lines, progress
 from python_gate.inputs.kinds import TEXT
 from python_gate.inputs.source import LINE, MAX_LINE, Arrived, Source, Unreadable, limit_columns, slot
@@ -35,7 +36,11 @@ class _Layout(NamedTuple):
     trailing: bool  # every row ends with a separator that the header lacks
 
 
-def read(path: Path, name: str, wanted: set[str], separators: str, careful: bool, spool: Callable[[], Path]) -> Source:
+def read(
+    path: Path, name: str, suffix: str, contract: Contract, wanted: set[str], careful: bool, spool: Callable[[], Path]
+) -> Source:
+    commas = any(column.decimal_mark == "," for column in contract.columns)
+    separators = "\t,;|" if suffix == ".tsv" else ";,\t|" if commas else ",;\t|"
     layout = _layout(path, name, wanted, separators)
     limit_columns(len(layout.header), name)
     named = zip(header.names(layout.header), layout.header, strict=True)

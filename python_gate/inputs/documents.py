@@ -11,7 +11,7 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 
 from python_gate.inputs import records
-from python_gate.inputs.source import MAX_DEPTH, MAX_LINE, Source, Unreadable, fold
+from python_gate.inputs.source import MAX_DEPTH, MAX_LINE, Source, Unreadable, loose
 
 MAX_DOCUMENT = 2**30
 
@@ -105,7 +105,7 @@ def _rows(document: Any, name: str, records_at: str | None, wanted: set[str]) ->
             document = _at(document, records_at)
             if not isinstance(document, list):
                 raise Unreadable(f"{name} has no list at {records_at!r}. Correct `records_at`.{advice}")
-        elif any(fold(key) not in wanted and _holds_rows(document[key], wanted, document) for key in lists):
+        elif any(loose(key) not in wanted and _holds_rows(document[key], wanted, document) for key in lists):
             raise Unreadable(f"{name} wraps its rows in an object. Set `records_at` in the table's meta.dq.{advice}")
         else:
             document = [document]
@@ -118,7 +118,7 @@ def _holds_rows(items: list[Any], wanted: set[str], envelope: dict[str, Any]) ->
     """Whether a list looks more like the table than the object around it does."""
     if not items or not isinstance(items[0], dict):
         return False
-    return len(wanted.intersection(map(fold, items[0]))) >= len(wanted.intersection(map(fold, envelope)))
+    return len(wanted.intersection(map(loose, items[0]))) >= len(wanted.intersection(map(loose, envelope)))
 
 
 def _at(document: Any, records_at: str) -> Any:

@@ -56,7 +56,8 @@ class Files:
 
     def read(self, wanted: set[str], careful: bool) -> Source:
         """With `careful`, CSV files are read line by line."""
-        parts = [self._one(path, name, wanted, careful) for path, name in zip(self._paths, self._names, strict=True)]
+        files = zip(self._paths, self._names, strict=True)
+        parts = [part for path, name in files for part in self._parts(path, name, wanted, careful)]
         if len(parts) == 1:
             return parts[0]
         if any(part.arrow is not None for part in parts):
@@ -82,7 +83,7 @@ class Files:
         os.close(handle)
         return Path(path)
 
-    def _one(self, path: Path, name: str, wanted: set[str], careful: bool) -> Source:
+    def _parts(self, path: Path, name: str, wanted: set[str], careful: bool) -> list[Source]:
         settings = self._contract.settings
         try:
             suffix = Path(path.name.lower().removesuffix(".gz")).suffix
@@ -91,19 +92,17 @@ class Files:
             plain = self._plain[path]
             start = _start(plain)
             if start.startswith(b"PAR1") or suffix == ".parquet":
-                return _parquet(plain, name, self._con)
+                return [_parquet(plain, name, self._con)]
             if start.startswith(b"PK\x03\x04") or suffix == ".xlsx":
                 from python_gate.inputs import sheets
 
-                return sheets.read(plain, name, settings.sheet, wanted, self._con)
+                return sheets.read(plain, name, self._contract, wanted, self._con)
             opens = start.removeprefix(codecs.BOM_UTF8).lstrip()[:1] in (b"{", b"[")
             if suffix in (".json", *_JSON_LINES) or (opens and suffix not in (".csv", ".tsv")):
                 from python_gate.inputs import documents
 
-                return documents.read(plain, name, suffix in _JSON_LINES, settings.records_at, wanted, self._con)
-            commas = any(column.decimal_mark == "," for column in self._contract.columns)
-            separators = "\t,;|" if suffix == ".tsv" else ";,\t|" if commas else ",;\t|"
-            return delimited.read(plain, name, wanted, separators, careful, self._spool)
+                return [documents.read(plain, name, suffix in _JSON_LINES, settings.records_at, wanted, self._con)]
+            return [delimited.read(plain, name, suffix, self._contract, wanted, careful, self._spool)]
         except UnicodeError:
             raise Unreadable(
                 f"{name} is not {settings.encoding} text. Set `encoding` in the table's meta.dq: "

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from python_gate.inputs.source import fold
+from python_gate.inputs.source import loose
 
 HEAD = 100  # rows that are searched
 
@@ -23,7 +23,7 @@ def find(rows: Sequence[Sequence[str]], wanted: set[str]) -> tuple[tuple[int, bo
     typical = sorted(count for count in filled if count)[widths.total() // 2]
     best, fullest = None, 0
     for index, (row, count) in enumerate(zip(rows, filled, strict=True)):
-        matches = len(wanted.intersection(map(fold, row)))
+        matches = len(wanted.intersection(map(loose, row)))
         # A title has fewer cells than the header. A row below a full one is data, even if it holds a column's name.
         if count > fullest or matches > 1:
             title = count < typical and (count == 1 or len(row) < usual or 2 * count <= typical)

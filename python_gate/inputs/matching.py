@@ -15,7 +15,7 @@ from python_gate.contract import Column, Contract
 from python_gate.errors import ContractError
 from python_gate.inputs import kinds
 from python_gate.inputs.kinds import Type
-from python_gate.inputs.source import Arrived, Source, fold
+from python_gate.inputs.source import Arrived, Source, fold, loose
 
 _OURS = (BATCH_ID, LOADED_AT)
 _checked: dict[Column, Type | None] = {}
@@ -50,12 +50,12 @@ def declared_type(column: Column, con: duckdb.DuckDBPyConnection) -> Type | None
         problem = f"the timezone {column.timezone!r}, which is unknown. Use a name such as Europe/Oslo"
         if column.timezone:
             con.execute(f"select epoch(timezone({sql.literal(column.timezone)}, timestamp '2000-01-01'))").fetchall()
-        problem = f"the format {column.format!r}, which strptime can't use. Write it like %d/%m/%Y"
-        if column.format:
-            con.execute(f"select try_strptime('', {sql.literal(column.format)}) is null").fetchall()
+        for each in column.format:
+            problem = f"the format {each!r}, which strptime can't use. Write it like %d/%m/%Y"
+            con.execute(f"select try_strptime('', {sql.literal(each)}) is null").fetchall()
     except duckdb.Error:
         raise ContractError(f"{where} {problem}.") from None
-    if column.format and "%" not in column.format:
+    if any("%" not in each for each in column.format):
         raise ContractError(f"{where} {problem}.")
     if column.decimal_mark not in (None, ".", ","):
         raise ContractError(f'{where} the decimal_mark {column.decimal_mark!r}. Use "." or ",".')
@@ -71,6 +71,14 @@ def declared_columns(contract: Contract) -> dict[str, Column]:
         column = columns.get(fold(name), Column(name))
         columns[fold(name)] = replace(column, optional=False) if column.optional else column
     return columns
+
+
+def wanted(contract: Contract, stored: Mapping[str, str]) -> set[str]:
+    """The `loose` names by which a reader knows a header, or a record."""
+    columns = declared_columns(contract).values()
+    headings = [column.from_ for column in columns if column.from_]
+    names = [*(column.name for column in columns), *stored, *headings, *(path.split(".")[0] for path in headings)]
+    return set(map(loose, names)) - {""}
 
 
 def match(

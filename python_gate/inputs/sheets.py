@@ -13,6 +13,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from python_gate.contract import Contract
 from python_gate.inputs import header, records
 from python_gate.inputs.source import LINE, Source, Unreadable, limit_columns
 
@@ -21,7 +22,8 @@ _UNMERGED = {"load_merged_cells": False} if sys.version_info >= (3, 11) else {}
 _SUSPECT = re.compile(rb"""t=["']e["']|<(?:\w+:)?f[ >/]""")
 
 
-def read(path: Path, name: str, sheet: str | None, wanted: set[str], con: DuckDBPyConnection) -> Source:
+def read(path: Path, name: str, contract: Contract, wanted: set[str], con: DuckDBPyConnection) -> list[Source]:
+    sheet = next(iter(contract.settings.sheet), None)
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             title, index = _choose(book, name, sheet, wanted)
@@ -40,7 +42,7 @@ def read(path: Path, name: str, sheet: str | None, wanted: set[str], con: DuckDB
         columns, len(numbers), con, True, {LINE: pa.array([at + 1 for at in numbers], pa.int64())}
     )
     arrived = [column._replace(unnamed=not cell.strip()) for column, cell in zip(source.columns, top, strict=True)]
-    return source._replace(columns=arrived, name=name, infers="anything")
+    return [source._replace(columns=arrived, name=name, infers="anything")]
 
 
 def _choose(book: CalamineWorkbook, name: str, sheet: str | None, wanted: set[str]) -> tuple[str, int]:

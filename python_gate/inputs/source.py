@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -53,6 +54,7 @@ class Source(NamedTuple):
     name: str = ""  # of the file
     unit: str = "row"  # what LINE, or else ROW, counts
     above: int = 0  # lines above the first row
+    skipped: int = 0  # lines that hold something and are no records: titles, a header that comes again, `skip_lines`
     keeps_empty_rows: bool = True
     confirm: Callable[[int], None] = lambda rows: None  # raises if so many rows were not all there is
     parts: Sequence[Source] = ()
@@ -65,6 +67,11 @@ def slot(index: int) -> str:
 def fold(name: str) -> str:
     """A column's name as it is matched."""
     return name.strip().lower()
+
+
+def loose(name: str) -> str:
+    """A name without case, white space, `_` and `-`, so that `Order ID` is `order_id`."""
+    return re.sub(r"[\s_-]+", "", name.lower())
 
 
 def is_pandas_index(name: str) -> bool:
@@ -121,6 +128,7 @@ def stack(parts: Sequence[Source], key: Callable[[str], str]) -> Source:
         typed_cells=any(part.typed_cells for part in parts) or any(column.cells for column in columns),
         semicolons=any(part.semicolons for part in parts),
         small=all(part.small for part in parts),
+        skipped=sum(part.skipped for part in parts),
         parts=parts,
     )
 

@@ -18,7 +18,7 @@ from python_gate.errors import ContractError
 from python_gate.inputs import external, matching
 from python_gate.inputs.delimited import Irregular
 from python_gate.inputs.files import Files
-from python_gate.inputs.source import Source, Unreadable, fold
+from python_gate.inputs.source import Source, Unreadable
 from python_gate.inputs.typer import Typer
 from python_gate.job import Replay
 
@@ -40,7 +40,7 @@ class Staged:
         data = self._data
         if not isinstance(data, Files):
             return batch(data) if isinstance(data, Source) else Batch(None, faults=(data.fault,))
-        wanted = {*matching.declared_columns(self._contract), *map(fold, stored)}
+        wanted = matching.wanted(self._contract, stored)
         try:
             with suppress(Irregular, duckdb.InvalidInputException):
                 return batch(data.read(wanted, careful=False))._replace(changed=data.changed)

@@ -91,7 +91,7 @@ class Typer:
             arrived.cells,
             match.stored if match.stored and match.stored.sql != target.sql else None,
             spelling or PLAIN,
-            settings.format if target.temporal else None,
+            settings.format[0] if target.temporal and settings.format else None,
             settings.timezone if settings.timezone != "UTC" else None,
             tuple(map(str, self.contract.settings.null_values)),
             bool(match.declared),
@@ -226,9 +226,8 @@ class Typer:
                 spellings[name] = spelling
         relation, arrow = self.rows.publish(sources, misfits)
         rows = sum(self.rows.counts) - self.rows.empty
-        return Batch(
-            Relation(relation), rows, tuple(fields), tuple(faults), self.rows.malformed, spellings, where, arrow=arrow
-        )
+        batch = Batch(Relation(relation), rows, tuple(fields), tuple(faults), self.rows.malformed, spellings, where)
+        return batch._replace(arrow=arrow, skipped=self.source.skipped)
 
     def _spelling(self, column: _Column) -> str | None:
         """What the history should remember, and a replay of this batch's rows go by."""
@@ -255,7 +254,7 @@ def _own(found: Type) -> Type:
 
 def _type_of(column: Column) -> Type:
     """The type that a `format` implies."""
-    format_ = column.format or ""
+    format_ = " ".join(column.format)
     if not any(part in format_ for part in ("%H", "%I", "%-H", "%-I", "%T", "%X", "%c")):
         return kinds.named("DATE")
     if "%y" not in format_.lower() and "%c" not in format_:

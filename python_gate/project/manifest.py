@@ -197,7 +197,8 @@ def _column(column: Any, spot: lines.Spot) -> Column:
     given = nodes.meta_of(column).get("dq")
     chosen = settings.checked(given, settings.COLUMN, lambda name: str(spot.setting(name) or spot))
     name = re.sub(r'^["`](.*)["`]$', r"\1", column.name)
-    return Column(name, column.data_type, column.description, str(spot), **chosen)
+    heading = chosen.pop("from", None)
+    return Column(name, column.data_type, column.description, str(spot), heading, **chosen)
 
 
 def _is_audited(node: Any) -> bool:

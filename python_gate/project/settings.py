@@ -15,7 +15,7 @@ from python_gate.project import macros, quarantine_uri, sql_reader
 Kind = tuple[str, Callable[[Any], Any]]
 
 
-def _only(sound: bool, value: Any) -> Any:
+def _only(sound: object, value: Any) -> Any:
     if not sound:
         raise ValueError
     return value
@@ -33,6 +33,19 @@ def _number(value: Any, high: float = math.inf) -> float:
 def _texts(value: Any) -> tuple[str, ...]:
     items = value if isinstance(value, list | tuple) else [value]
     return tuple(str(_only(type(item) in (str, int, float), item)) for item in items)
+
+
+def _pattern(value: Any) -> str:
+    try:
+        return re.compile(_only(isinstance(value, str) and value, value)).pattern  # type: ignore[no-any-return]
+    except re.error:
+        raise ValueError from None
+
+
+def _separator(value: Any) -> str:
+    """In single quotes, YAML leaves a tab's escape as it is."""
+    character = "\t" if value == "\\t" else value
+    return str(_only(isinstance(character, str) and len(character) == 1 and character not in '"\r\n', character))
 
 
 _TEXT: Kind = ("text", lambda value: str(_only(type(value) in (str, int) and value != "", value)))
@@ -54,10 +67,28 @@ TABLE: dict[str, Kind] = {
     "extra_columns": _choice("add", "ignore", "fail"),
     "null_values": ("a list of texts, each in quotes", _texts),
     "encoding": _TEXT,
-    "sheet": _TEXT,
+    "sheet": ("a sheet's name or a list of them", _texts),
+    "header_rows": ("0, 1 or 2", lambda value: int(_only(str(value) in ("0", "1", "2"), value))),
+    "skip_lines": ("a regular expression", _pattern),
+    "separator": ("one character, in quotes", _separator),
+    "quote": _choice("double", "none"),
+    "escape": _choice("double", "backslash"),
     "records_at": _TEXT,
 }
-COLUMN = {"format": _TEXT, "decimal_mark": _choice(".", ","), "timezone": _TEXT, "optional": _FLAG, "sensitive": _FLAG}
+COLUMN: dict[str, Kind] = {
+    "from": _TEXT,
+    "format": ("a format or a list of them", _texts),
+    "finer_digits": _choice("fail", "cut"),
+    "decimal_mark": _choice(".", ","),
+    "unit": (
+        "a symbol or a word with no digit",
+        lambda value: _only(re.fullmatch(r"\D*[^\d\s.,+-]\D*", value), value).strip(),
+    ),
+    "negative": _choice("minus", "parentheses", "trailing"),
+    "timezone": _TEXT,
+    "optional": _FLAG,
+    "sensitive": _FLAG,
+}
 # The keys of `CheckConfig.from_yaml`.
 PLAIN: dict[str, Kind] = {
     **{name: TABLE[name] for name in ("key", "min_rows", "max_rows", "row_failures", "quarantine_uri")},

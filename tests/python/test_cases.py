@@ -13,6 +13,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -44,9 +45,24 @@ def data_of(step, folder):
         (folder / name).write_bytes(text.encode(encoding))
         return folder / name
 
+    def book(merged=(), formats=None, **sheets):
+        workbook = openpyxl.Workbook()
+        workbook.remove(workbook.active)
+        for title, rows in sheets.items():
+            sheet = workbook.create_sheet(title)
+            for row in rows:
+                sheet.append(row)
+        for cells in merged:
+            sheet.merge_cells(cells)
+        for cell, number_format in (formats or {}).items():
+            sheet[cell].number_format = number_format
+        workbook.save(folder / "batch.xlsx")
+        return folder / "batch.xlsx"
+
     if "csv" in step:
         return file("batch.csv", step["csv"])
-    return eval(step["python"], {"pd": pd, "np": np, "pa": pa, "dt": dt, "Decimal": Decimal, "file": file})
+    names = {"pd": pd, "np": np, "pa": pa, "dt": dt, "Decimal": Decimal, "file": file, "book": book}
+    return eval(step["python"], names)
 
 
 def take(gate, name, step, folder):
