@@ -22,8 +22,9 @@ def suggest(files: Sequence[Path], table: str | None = None, **reading: str) -> 
     if not re.fullmatch(r"(\w+\.)?\w+", table or name):
         raise ContractError(f"{table!r} is not a table's name. Give one such as shop.orders.")
     drafted = draft.Table(source or "raw", name, {setting: (value, "") for setting, value in reading.items()})
+    sheets = (reading["sheet"],) if "sheet" in reading else ()
     with scratch() as con:
-        seen = profile(con, files, Settings(**reading))  # type: ignore[arg-type]
+        seen = profile(con, files, Settings(**reading)._replace(sheet=sheets))  # type: ignore[arg-type]
         guess(drafted, seen, dt.datetime.now(dt.timezone.utc))
     evidence = f"{plural(seen.rows, 'row')} in {plural(len(files), 'file')}"
     return draft.document(

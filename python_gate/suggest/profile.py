@@ -77,7 +77,7 @@ def profile(con: Connection, files: Sequence[Path], settings: Settings) -> Profi
         columns[key] = Seen(name, name if plain else sql.name(name), kind, why, spelling | optional)
 
     # Measure the values as the contract will type them.
-    declared = tuple(Column(seen.name, seen.type, **seen.settings) for seen in columns.values())
+    declared = tuple(_declared(seen.name, seen.type, seen.settings) for seen in columns.values())
     for n, (file, (_, arrivals)) in enumerate(zip(files, read, strict=True)):
         if not {(each.name, each.type) for each in arrivals} <= {(seen.name, seen.type) for seen in columns.values()}:
             read_file(con, file, Contract("x", columns=declared, settings=settings), f"{_ROWS}{n}")
@@ -110,3 +110,8 @@ def _measure(con: Connection, seen: Seen) -> None:
     if seen.type == "varchar" and seen.distinct <= _FEW:
         counts = f"select {name}, count(*) from {_ROWS} where {name} is not null group by 1 order by 1"
         seen.counts = dict(con.execute(counts).fetchall())
+
+
+def _declared(name: str, data_type: str, settings: dict[str, Any]) -> Column:
+    formats = (settings["format"],) if "format" in settings else ()
+    return Column(name, data_type, **{**settings, "format": formats})

@@ -42,8 +42,14 @@ class Read:
 def contract(columns=None, **settings):
     """`columns` maps a name to its data_type, or to a dict of the fields of `Column`."""
     specs = {name: spec if isinstance(spec, dict) else {"data_type": spec} for name, spec in (columns or {}).items()}
-    declared = tuple(Column(name, location="sources.yml:7", **spec) for name, spec in specs.items())
-    return Contract("s.t", columns=declared, settings=Settings(**settings))
+    declared = tuple(Column(name, location="sources.yml:7", **listed(spec)) for name, spec in specs.items())
+    return Contract("s.t", columns=declared, settings=Settings(**listed(settings)))
+
+
+def listed(settings):
+    """As in YAML, one `format` or `sheet` needn't be in a list."""
+    lists = {name: value for name, value in settings.items() if name in ("format", "sheet") and value}
+    return settings | {name: (value,) if isinstance(value, str) else tuple(value) for name, value in lists.items()}
 
 
 def read(data, columns=None, *, stored=None, remembered=None, replay=False, **settings):
