@@ -51,7 +51,9 @@ with DAG("tests"):
 def home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("airflow")
     known = {"accepted_values": {"arguments": {"values": ["new", "paid"]}}}
-    source = table("orders", {"amount": "integer", "status": {"data_tests": [known]}}, {"load": "replace"})
+    source = table(
+        "orders", {"amount": "integer", "status": {"data_tests": [known]}}, {"load": "replace", "inherit": False}
+    )
     soft = {"arguments": {"max_value": 100}, "config": {"severity": "warn", "meta": {"owner": "sales"}}}
     checks = [{"dq.accepted_range": soft}, {"dq.accepted_range": {"arguments": {"min_value": 0}}}]
     columns = [{"name": "amount", "data_tests": checks}]

@@ -47,6 +47,7 @@ def gate(tmp_path_factory):
         renamed,
     ]
     singular = {"tests/no_negatives.sql": "select * from {{ source('s', 'orders') }} where amount < 0"}
+    singular["tests/across.sql"] = "from {{ source('s', 'orders') }}, {{ source('s', 'renamed') }}"
     return Gate(make_project(tmp_path_factory.mktemp("project"), tables, singular))
 
 
@@ -80,7 +81,7 @@ def order(number, **changes):
 
 def test_each_test_is_a_check_that_blocks_by_its_severity(gate):
     asset = gated_asset("s.orders", list, gate=gate)
-    blocking = ["format", "schema", "type", "volume", "key", "has_an_id", "accepted_values_status"]
+    blocking = ["format", "schema", "type", "volume", "key", "has_an_id", "accepted_values_status", "no_negatives"]
     expected = dict.fromkeys(blocking, True) | {"accepted_range_amount": False}
     assert {spec.name: spec.blocking for spec in asset.check_specs} == expected
 
@@ -105,7 +106,7 @@ def test_a_good_batch_lands_once_and_what_follows_runs_each_time(gate):
         done, followed, checks = materialize(asset)
         landed = values(done.asset_materializations_for_node("s__orders")[0].metadata)
         assert (done.success, followed, failed(done), landed["status"]) == (True, True, {}, status)
-        assert ({*checks}, [*landed["skipped"]]) == ({spec.name for spec in asset.check_specs}, ["no_negatives"])
+        assert ({*checks}, [*landed["skipped"]]) == ({spec.name for spec in asset.check_specs}, ["across"])
     assert query(gate.project.folder, "select count(*) from raw.orders where id = 1") == [(1,)]
 
 
