@@ -83,6 +83,7 @@ class Definition(NamedTuple):
     refuses: Mapping[str, Predicate] = {}  # each holds of a new row that breaks it
     unique: Mapping[str, tuple[str, ...]] = {}
     in_use: Mapping[str, Predicate] = {}  # each holds of a stored row that a foreign key refers to
+    fixed: frozenset[str] = frozenset()  # the columns that must keep their type, as something is built on it
     is_view: bool = False
 
 
@@ -92,6 +93,7 @@ class TableShape(NamedTuple):
     columns: Mapping[str, str] = {}  # name and type; empty when there is no table
     definition: Definition = Definition()
     spellings: Mapping[str, str] = {}  # by column: how earlier batches wrote its values
+    retyped: tuple[str, ...] = ()  # the columns that get their type in `columns` only when the batch lands
 
 
 class PriorLoad(NamedTuple):

@@ -109,7 +109,7 @@ def _with_stored_values(load: Loading, relation: Relation, padding: dict[str, st
         items[lower] = f"{value} as {name(column.name)}"
     # An old fault may have stored a key twice, and the batch's row must not double.
     copy = f"row_number() over (partition by {ROW} order by {ROW}) as _dq_copy"
-    joined = f"{relation} b left join {load.contract.relation} s on {load.same_key()}"
+    joined = f"{relation} b left join {load.stored} s on {load.same_key()}"
     numbered = f"select {', '.join(items.values())}, {copy} from {joined}"
     return load.db.keep(f"select * from ({numbered}) where _dq_copy = 1 order by {ROW}").relation
 

@@ -43,7 +43,7 @@ def of_stored(load: Loading, leaving: Predicate | None, *more: str) -> Relation 
     for lower, column in columns(load).items():
         name = load.dialect.name(column.name)
         items.append(name if lower in load.stored_types else f"cast(null as {column.type}) as {name}")
-    query = f"select {', '.join([*items, *more])} from {load.contract.relation}"
+    query = f"select {', '.join([*items, *more])} from {load.stored}"
     return sql.subquery(f"{query} where not {leaving}" if leaving else query)
 
 

@@ -58,6 +58,15 @@ class Loading:
         return {name.lower(): kind for name, kind in self.state.shape.columns.items()}
 
     @cached_property
+    def stored(self) -> Relation:
+        """The table, in the types that it will have."""
+        shape = self.state.shape
+        names = {self.dialect.name(name): shape.columns[name] for name in shape.retyped}
+        items = ", ".join(f"cast({name} as {kind}) as {name}" for name, kind in names.items())
+        relation = self.contract.relation
+        return sql.subquery(f"select * replace ({items}) from {relation}") if items else relation
+
+    @cached_property
     def key(self) -> tuple[str, ...]:
         """Empty if the batch lacks a part of it, which blocks the batch."""
         key = self.contract.settings.key

@@ -90,7 +90,7 @@ def stored_rows(load: Loading, leaving: Predicate | None) -> Relation | None:
             values.append(name)
         else:
             values.append(f"try_cast({name if lower in load.stored_types else 'null'} as {column.type}) as {name}")
-    query = f"select {', '.join(values)} from {load.contract.relation}"
+    query = f"select {', '.join(values)} from {load.stored}"
     return sql.subquery(f"{query} where not {leaving}" if leaving else query)
 
 

@@ -139,7 +139,7 @@ def _outdated(load: Loading, rows: Relation) -> Kept | None:
     if load.job.is_replay and load.state.last_snapshot:
         queries.append(f"select {ROW} from {rows} where {BATCH_NUMBER} < {load.state.last_snapshot}")
     if load.mode == "merge" and load.table_has_key and (is_newer := _stored_is_newer(load)):
-        stored = _stored_versions(load, rows) if _may_be_old(load) else load.contract.relation
+        stored = _stored_versions(load, rows) if _may_be_old(load) else load.stored
         queries.append(f"select {ROW} from {rows} b join {stored} s on {load.same_key()} and {is_newer}")
     return load.db.keep(f"select distinct {ROW} from {sql.union(queries)}") if queries else None
 
@@ -163,7 +163,7 @@ def _stored_is_newer(load: Loading) -> Predicate | None:
 
 def _stored_versions(load: Loading, rows: Relation) -> Relation:
     """The stored rows that have these rows' keys, each with the number of its batch, or 0 if it came in none."""
-    stored = sql.where(load.contract.relation, load.has_key_of(rows))
+    stored = sql.where(load.stored, load.has_key_of(rows))
     origins = load.state.origins
     if not origins or not {BATCH_ID, LOADED_AT} <= load.stored_types.keys():
         return sql.subquery(f"select *, 0 as {BATCH_NUMBER} from {stored}")

@@ -19,7 +19,7 @@ from python_gate.batch import BATCH_ID, LOADED_AT, Batch, Fault
 from python_gate.change import Change
 from python_gate.contract import Project
 from python_gate.database import Db, Destination, Extract, LocalDb
-from python_gate.engine import decide, learned
+from python_gate.engine import decide, growth, learned
 from python_gate.engine.judge import judge
 from python_gate.engine.loading import Loading
 from python_gate.errors import DataQualityError, SqlError, WarehouseError
@@ -120,11 +120,26 @@ def _judge_all(destination: Destination, history: History, call: Call, batches: 
         destination.known_shapes[contract.relation] = shape
         if shape != typed.shape:  # another writer changed the table while the data was read
             typed = _typed(history.db, call, typed.job, typed.extract, shape)._replace(verdicts=typed.verdicts)
-        change = _judge(history, call, typed, dict(tables))
+        change = _judge(history, call, _grown(history.db, call, typed), dict(tables))
         if change.table and change.result.status != "already_loaded":
             tables[contract.relation] = change.table.table_after
         changes.append(change)
     return _all_or_none(changes)
+
+
+def _grown(db: Db, call: Call, typed: _Typed) -> _Typed:
+    """The batch typed for the table as it will be, if a column's type is to change."""
+    shape = typed.shape
+
+    def typed_for(columns: Mapping[str, str]) -> _Typed:
+        return _typed(db, call, typed.job, typed.extract, shape._replace(columns=columns))
+
+    types = growth.new_types(db, typed.job.contract, shape, typed.batch, lambda columns: typed_for(columns).batch)
+    if not types:
+        return typed
+    grown = typed_for({**shape.columns, **types})
+    batch = grown.batch._replace(faults=(*grown.batch.faults, growth.warning(shape, types)))
+    return grown._replace(shape=grown.shape._replace(retyped=tuple(types)), batch=batch, verdicts=typed.verdicts)
 
 
 def _judge(history: History, call: Call, typed: _Typed, tables: Mapping[Relation, Relation]) -> Change:

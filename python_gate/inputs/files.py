@@ -9,7 +9,7 @@ import os
 import shutil
 import tempfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import duckdb
@@ -54,10 +54,10 @@ class Files:
             problem = f"{contract.settings.encoding!r} is no encoding. Name one such as cp1252 or utf-16."
             raise ContractError(f"{contract.location or contract.name}: {problem}") from None
 
-    def read(self, wanted: set[str], careful: bool) -> Source:
+    def read(self, wanted: set[str], prepared: Callable[[Source], Source], careful: bool) -> Source:
         """With `careful`, CSV files are read line by line."""
         files = zip(self._paths, self._names, strict=True)
-        parts = [part for path, name in files for part in self._parts(path, name, wanted, careful)]
+        parts = [prepared(part) for path, name in files for part in self._parts(path, name, wanted, careful)]
         if len(parts) == 1:
             return parts[0]
         if any(part.arrow is not None for part in parts):

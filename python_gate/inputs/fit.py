@@ -11,6 +11,7 @@ from python_gate.inputs.spellings import PLAIN, matches
 from python_gate.sql import literal
 
 NULLS = ("", "NA", "N/A", "NULL", "NaN", "\\N")
+_SECOND_DIGITS = {"TIMESTAMP_S": 0, "TIMESTAMP_MS": 3}
 # What was seen in a row, as bits.
 MISFIT, FILLED, DOT, THREE_DECIMALS = 1, 2, 4, 8
 
@@ -23,12 +24,15 @@ class Reading(NamedTuple):
     cells: bool = False  # the raw values are JSON of any type
     stored: Type | None = None  # the table's column, if it differs from `target`
     spelling: str = PLAIN
-    format: str | None = None  # declared, and so taken to the letter
+    formats: tuple[str, ...] = ()  # declared, and so taken to the letter
     zone: str | None = None
     nulls: tuple[str, ...] = ()
     declared: bool = True  # if not, 007 is a code and no number
     shape: str | None = None  # a pattern that text must match as well, where the type was only guessed
     typed_cells: bool = False  # a date among the values was written as ISO text, whatever `format` says
+    cuts: bool = False  # digits of a second that are finer than the target are dropped
+    unit: str | None = None
+    negative: str = "minus"
 
     @property
     def textual(self) -> bool:
@@ -38,7 +42,17 @@ class Reading(NamedTuple):
     def idle(self) -> bool:
         """Whether the values are right as they are."""
         shifts = self.zone and self.source.kind == "timestamp" and not self.source.aware
-        return self.source == self.target and not (self.cells or self.stored or shifts or (self.nulls and self.textual))
+        has_nulls = (self.nulls and self.textual) or self.null_numbers
+        return self.source == self.target and not (self.cells or self.stored or shifts or has_nulls)
+
+    @property
+    def null_numbers(self) -> list[str]:
+        """The texts for null that are numbers, if the column has numbers: -999 is null as -999.0 too."""
+        return spellings.plain_numbers(self.nulls) if self.source.number or self.target.number else []
+
+    def bare(self, text: str) -> str:
+        """SQL for a number's text without its unit, and with any minus in front."""
+        return spellings.bare_number(text, self.unit, self.negative) if self.target.number else text
 
 
 class Fit:
@@ -51,7 +65,7 @@ class Fit:
         self._hasty, self.partial = hasty, False
         self.raw, self.steps = raw, list[tuple[str, str]]()
         self.odd = raw  # the raw text where printing the value doesn't give it back
-        self.value, filled = self._convert(raw, reading)
+        self.value, filled = self._with_null_numbers(raw, reading)
         if reading.stored:
             again = Reading(reading.target, reading.stored, declared=False)
             narrow, _ = self._convert(self.value, again)
@@ -73,6 +87,16 @@ class Fit:
         self.steps.append((f"{self.raw}_{len(self.steps)}", expression))
         return self.steps[-1][0]
 
+    def _with_null_numbers(self, raw: str, reading: Reading) -> tuple[str, str]:
+        if not reading.null_numbers:
+            return self._convert(raw, reading)
+        if reading.source.number:
+            return self._convert(self._let(_unless_among(raw, reading.null_numbers)), reading)
+        value, filled = self._convert(raw, reading)
+        self.odd = raw
+        kept = self._let(_unless_among(value, reading.null_numbers))
+        return kept, f"({filled}) and ({value} is null or {kept} is not null)"
+
     def _convert(self, raw: str, reading: Reading) -> tuple[str, str]:
         """The typed value, and whether there was a value at all."""
         source, target = reading.source, reading.target
@@ -86,10 +110,14 @@ class Fit:
             return self._let(direct), f"{raw} is not null"
         text = f"try(decode({raw}))" if source.kind == "blob" else f"cast({raw} as varchar)"
         text = f"cast(to_json({raw}) as varchar)" if source.kind == "nested" else text
-        text = _without_point(text) if source.kind == "float" and target.kind == "text" else text
-        format_ = reading.format if source.kind == "integer" else None  # 20260213
+        if source.kind == "float" and (target.kind == "text" or target.temporal):
+            text = _without_point(text)
+        if source == DOUBLE and target.kind == "text":  # a long id that pandas has rounded
+            text = f"case when not abs({raw}) between {whole_below(source)} and 1e21 then {text} end"
+        formats = reading.formats if source.number else ()  # 20260213, or seconds since 1970
         odd = self.odd
-        value, _ = self._from_text(self._let(text), Reading(TEXT, target, format=format_, zone=reading.zone))
+        as_text = Reading(TEXT, target, formats=formats, zone=reading.zone, cuts=reading.cuts)
+        value, _ = self._from_text(self._let(text), as_text)
         self.odd = odd
         return value, f"{raw} is not null"
 
@@ -100,12 +128,14 @@ class Fit:
         if target.kind == "json":
             return f"to_json({raw})"
         if source.kind in ("date", "timestamp") and target.kind in ("date", "timestamp") and not target.nanos:
-            if source.nanos:
+            if source.nanos or reading.cuts:
                 return None
             naive = f"try(make_timestamp(epoch_us({raw})))" if source.aware else f"try_cast({raw} as timestamp)"
             return self._moment(self._let(naive), "0" if source.aware else None, reading)
         if (source == target and not reading.zone) or (source.kind, target.kind) == ("boolean", "integer"):
             return cast
+        if source.kind == "float" and target.kind in ("integer", "decimal") and not target.scale:
+            return f"case when {raw} = trunc({raw}) and abs({raw}) < {whole_below(source)} then {cast} end"
         if source.sql == "DOUBLE" and target.kind == "decimal":
             return self._float_as_decimal(raw, target)
         return self._between_numbers(raw, source, target)
@@ -156,7 +186,7 @@ class Fit:
         odd = self.odd
         value, filled = self._from_text(text, reading, string)
         self.odd = odd
-        if target.kind == "decimal" and not self.partial:  # a number that is a float in all but name
+        if target.kind == "decimal" and target.scale and not self.partial:  # a number that is a float in all but name
             keeps_digits = f"{significant_digits(text)} = {significant_digits(f'try_cast({text} as double)')}"
             as_float = f"not {string} and {value} is null and {keeps_digits}"
             number = self._let(f"case when {as_float} then try_cast({text} as double) end")
@@ -177,8 +207,13 @@ class Fit:
             elif target.length is not None:
                 value = f"case when length({text}) <= {target.length} then {text} end"
             return self._let(value), f"{text} is not null"
+        as_written = text
+        if reading.bare(text) != text:
+            text = self._let(reading.bare(text))
+        if reading.cuts and target.kind in ("timestamp", "time"):
+            text = self._let(spellings.cut(text, _SECOND_DIGITS.get(target.sql, 9 if target.nanos else 6)))
         quick, echoes = self._quick(text, reading)
-        if echoes:
+        if echoes and text == as_written:
             self.odd = f"case when {quick} is null or not ({echoes}) then {raw} end"
         if quick and self._hasty:
             self.partial = True
@@ -197,7 +232,7 @@ class Fit:
         """The value of the most usual texts, at the least cost, and when such a value prints as its text."""
         target = reading.target
         cast = f"try_cast({text} as {target.sql})"
-        if reading.spelling != PLAIN or reading.format:
+        if reading.spelling != PLAIN or reading.formats:
             return None, None
         if target.kind in ("integer", "boolean", "date"):
             value = self._let(cast)
@@ -259,19 +294,40 @@ class Fit:
             return f"case {endless} when not isfinite({value}) then null {fits} end"
         short = matches(number, rf"[+-]?\d*(\.\d{{0,{target.scale}}}0*)?")
         size = f"cast(cast({value} as varchar) as double) = try_cast({number} as double)"
-        return f"case when {short} then {value} when {same} and {size} then {value} end"
+        fits = f"when {short} then {value} when {same} and {size} then {value}"
+        return f"case when {_lost_digits(number, value, target)} then null {fits} end"
 
     def _time(self, text: str, reading: Reading) -> str:
-        target, format_ = reading.target, reading.format
-        if not format_ and reading.spelling == PLAIN:
+        if not reading.formats and reading.spelling == PLAIN:
             return self._iso(text, reading)
-        parsed = self._let(spellings.parse_time(text, [format_] if format_ else spellings.formats(reading.spelling)))
-        if target.kind == "time":
-            dateless = f"cast({parsed} as date) = date '1900-01-01'"
-            value = f"case when {dateless} then cast(cast({parsed} as time) as {target.sql}) end"
+        if not reading.formats:
+            value = self._written(text, spellings.formats(reading.spelling), reading)
         else:
-            value = self._moment(parsed, "0" if format_ and "%z" in format_.lower() else None, reading)
+            readings = [self._let(self._in_format(text, each, reading)) for each in reading.formats]
+            first = self._let(f"coalesce({', '.join(readings)})")
+            # A value that two formats read differently fits neither.
+            value = f"case {' '.join(f'when {each} != {first} then null' for each in readings)} else {first} end"
         return f"coalesce({value}, {self._iso(text, reading)})" if reading.typed_cells else value
+
+    def _in_format(self, text: str, format_: str, reading: Reading) -> str:
+        if format_ == spellings.ISO:
+            return self._iso(text, reading)
+        if format_ in spellings.SINCE_1970:
+            moment = self._let(spellings.since_1970(text, format_, reading.cuts))
+            return self._moment(moment, "0", reading)
+        if "%Z" in format_:  # DuckDB would take BST for Bangladesh's
+            text = self._let(f"case when regexp_matches({text}, {literal(spellings.CLEAR_ZONE)}) then {text} end")
+        if reading.target.kind == "date" and format_.endswith("%z"):
+            text = self._let(f"regexp_replace({text}, {literal(spellings.OFFSET + '$')}, '')")
+            format_ = format_.removesuffix("%z").rstrip()
+        return self._written(text, [format_], reading)
+
+    def _written(self, text: str, formats: Sequence[str], reading: Reading) -> str:
+        parsed = self._let(spellings.parse_time(text, formats))
+        if reading.target.kind == "time":
+            dateless = f"cast({parsed} as date) = date '1900-01-01'"
+            return f"case when {dateless} then cast(cast({parsed} as time) as {reading.target.sql}) end"
+        return self._moment(parsed, "0" if "%z" in formats[0].lower() else None, reading)
 
     def _iso(self, text: str, reading: Reading) -> str:
         target = reading.target
@@ -306,7 +362,7 @@ class Fit:
             is_first = f"timezone({zone}, {instant} - {went_back}) != {local}"
             once = f"timezone({zone}, {instant}) = {local} and if({went_back} > interval 0 hours, {is_first}, true)"
             utc = f"case when {once} then make_timestamp(epoch_us({instant})) end"
-        if ahead not in (None, "0"):
+        if ahead not in (None, "0") and target.kind != "date":  # a date is the day that was written
             utc = f"case when {ahead} is null then {utc} else {local} - to_minutes({ahead}) end"
         utc = utc if utc == local else self._let(utc)
         if target.aware and not target.nanos:
@@ -326,6 +382,25 @@ def layered(relation: str, fits: Sequence[Fit]) -> str:
 def among(value: str, values: Sequence[object]) -> str:
     """Not `in`, nor `list_contains`: DuckDB plans those as a join, which loses the order of the rows."""
     return f"(case {' '.join(f'when {value} = {literal(each)} then true' for each in values)} else false end)"
+
+
+def _unless_among(value: str, numbers: Sequence[str]) -> str:
+    return f"case {' '.join(f'when {value} = {number} then null' for number in numbers)} else {value} end"
+
+
+def whole_below(source: Type) -> int:
+    """From here up, a float stands for several whole numbers."""
+    return 2**24 if source.sql == "FLOAT" else 2**53
+
+
+def _lost_digits(number: str, value: str, target: Type) -> str:
+    """Holds if a long whole number has been through a spreadsheet, as 5.01235E+12, or through a float."""
+    size = f"abs(cast({value} as double))"
+    written = f"length(regexp_replace({number}, '[eE].*|\\D', '', 'g'))"
+    is_shortened = f"regexp_matches({number}, '[eE]') and {size} >= greatest(1e11, pow(10, {written}))"
+    is_a_float = f"try_cast(cast({value} as double) as {target.sql}) = {value}"
+    was_a_float = f"ends_with({number}, '.0') and {size} >= {2**53} and {is_a_float}"
+    return f"({is_shortened})" if target.scale else f"(({is_shortened}) or ({was_a_float}))"
 
 
 def significant_digits(number: str) -> str:

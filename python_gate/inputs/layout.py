@@ -14,7 +14,7 @@ from duckdb import DuckDBPyConnection
 
 from python_gate import sql
 from python_gate.batch import MALFORMED, ROW
-from python_gate.inputs.fit import MISFIT, Fit, Reading, among, layered
+from python_gate.inputs.fit import MISFIT, Fit, Reading, among, layered, whole_below
 from python_gate.inputs.kinds import Type
 from python_gate.inputs.source import FILE, Source, slot
 from python_gate.inputs.workbench import unoptimized
@@ -125,7 +125,8 @@ class Layout:
         for index, reading in readings.items():
             if self._done.get(index) != (state := (reading, index in self._thorough)):
                 self._done[index] = state
-                simple = not (reading.stored or reading.zone or reading.cells)
+                simple = not (reading.stored or reading.zone or reading.cells or reading.null_numbers)
+                simple = simple and not _may_have_lost_digits(self._arrays[slot(index)], reading)
                 array = frames.recast(self._arrays[slot(index)], reading.source, reading.target) if simple else None
                 self._arrays[value(index)] = array
                 waiting |= {index: reading} if array is None else {}
@@ -213,6 +214,15 @@ def bits(index: int) -> str:
 
 def misfit(index: int) -> str:
     return f"({bits(index)} & {MISFIT} = {MISFIT})"
+
+
+def _may_have_lost_digits(array: Any, reading: Reading) -> bool:
+    """Arrow's cast takes any float that is whole for an integer."""
+    if (reading.source.kind, reading.target.kind) != ("float", "integer"):
+        return False
+    import pyarrow.compute as pc
+
+    return any(abs(end or 0) >= whole_below(reading.source) for end in pc.min_max(array).as_py().values())
 
 
 def _survives_arrow(target: Type) -> bool:

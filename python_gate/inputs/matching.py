@@ -13,10 +13,11 @@ from python_gate import sql
 from python_gate.batch import BATCH_ID, LOADED_AT, Fault
 from python_gate.contract import Column, Contract
 from python_gate.errors import ContractError
-from python_gate.inputs import kinds
+from python_gate.inputs import kinds, naming, spellings
 from python_gate.inputs.kinds import Type
-from python_gate.inputs.source import Arrived, Source, fold, loose
+from python_gate.inputs.source import Arrived, Source, fold, loose, slot
 
+_NAMED_FORMATS = "iso, unix_seconds or unix_milliseconds"
 _OURS = (BATCH_ID, LOADED_AT)
 _checked: dict[Column, Type | None] = {}
 
@@ -41,6 +42,7 @@ def declared_type(column: Column, con: duckdb.DuckDBPyConnection) -> Type | None
         return _checked[column]
     where = f"{column.location}: " * bool(column.location) + f"column {column.name} has"
     found = None
+    patterns = [each for each in column.format if each != spellings.ISO and each not in spellings.SINCE_1970]
     try:
         problem = f"the data_type {column.data_type!r}, which DuckDB doesn't know. Use one such as varchar or bigint"
         if column.data_type:
@@ -48,14 +50,18 @@ def declared_type(column: Column, con: duckdb.DuckDBPyConnection) -> Type | None
             if found.kind == "text" and (length := re.search(r"\(\s*(\d+)\s*\)", column.data_type)):
                 found = found._replace(length=int(length[1]))
         problem = f"the timezone {column.timezone!r}, which is unknown. Use a name such as Europe/Oslo"
+        if column.timezone and "/" not in column.timezone and column.timezone.upper() not in ("UTC", "GMT"):
+            raise ContractError(
+                f"{where} the timezone {column.timezone!r}, which may mean several. Name one as in Europe/Oslo."
+            )
         if column.timezone:
             con.execute(f"select epoch(timezone({sql.literal(column.timezone)}, timestamp '2000-01-01'))").fetchall()
-        for each in column.format:
-            problem = f"the format {each!r}, which strptime can't use. Write it like %d/%m/%Y"
+        for each in patterns:
+            problem = f"the format {each!r}, which strptime can't use. Write it like %d/%m/%Y, or give {_NAMED_FORMATS}"
             con.execute(f"select try_strptime('', {sql.literal(each)}) is null").fetchall()
     except duckdb.Error:
         raise ContractError(f"{where} {problem}.") from None
-    if any("%" not in each for each in column.format):
+    if any("%" not in each for each in patterns):
         raise ContractError(f"{where} {problem}.")
     if column.decimal_mark not in (None, ".", ","):
         raise ContractError(f'{where} the decimal_mark {column.decimal_mark!r}. Use "." or ",".')
@@ -81,6 +87,33 @@ def wanted(contract: Contract, stored: Mapping[str, str]) -> set[str]:
     return set(map(loose, names)) - {""}
 
 
+def prepared(
+    source: Source, contract: Contract, stored: Mapping[str, str], con: duckdb.DuckDBPyConnection, replay: bool = False
+) -> Source:
+    """One file, frame or stream, with its columns under the contract's names."""
+    declared = declared_columns(contract)
+    source = naming.named(source, list(declared.values()), list(stored), con, replay)
+    if source.arrow is None:
+        return source
+    types = {fold(name): kind for name, kind in stored.items()}
+    types |= {key: found.sql for key, column in declared.items() if (found := declared_type(column, con))}
+    dates = [at for at, each in enumerate(source.columns) if each.type.aware and types.get(fold(each.name)) == "DATE"]
+    return _with_local_times(source, dates) if dates else source
+
+
+def _with_local_times(source: Source, positions: list[int]) -> Source:
+    """A date is the day that the frame shows. Only as text does a time keep its zone in DuckDB."""
+    import pyarrow as pa
+
+    table = source.arrow
+    columns = list(source.columns)
+    for at in positions:
+        name = slot(at)
+        table = table.set_column(table.column_names.index(name), name, table[name].cast(pa.large_string()))
+        columns[at] = columns[at]._replace(type=kinds.TEXT)
+    return source._replace(arrow=table, columns=columns)
+
+
 def match(
     source: Source, contract: Contract, stored: Mapping[str, str], con: duckdb.DuckDBPyConnection
 ) -> tuple[list[Match], list[Fault]]:
@@ -91,9 +124,13 @@ def match(
         if not arrived.name.strip():
             arrived = arrived._replace(name=f"column_{index + 1}")
         key = fold(arrived.name)
+        if key in matches and matches[key].extra and contract.settings.extra_columns == "ignore":
+            arrived = arrived._replace(name=f"{arrived.name.strip()} (column {index + 1})")
+            key = fold(arrived.name)
         if key in matches:
             both = f"{matches[key].arrived.name!r} and {arrived.name!r}"
-            found = f"{both} are one name, as case and outer spaces don't count. Rename or drop one."
+            found = f"{both} are one name, as case and outer spaces don't count. Rename or drop one"
+            found += ", or set `extra_columns: ignore`." if matches[key].extra else "."
             faults.append(Fault("schema", "each column once", found, (matches[key].name,)))
         elif key in _OURS or key.startswith("_dq_") or "\0" in key:
             found = f"the batch has a column {arrived.name!r}, a name that the gate can't give it. Rename or drop it."
@@ -103,6 +140,7 @@ def match(
             name = column.name if column else kept or arrived.name.strip()
             types = declared_type(column, con) if column else None, kinds.named(stored[kept]) if kept else None
             matches[key] = Match(index, name, arrived, column, *types)
+    faults += _look_alikes(declared, matches)
     needed = {key: column.name for key, column in declared.items() if not column.optional and key not in _OURS}
     for part in source.parts or [source]:
         has = {fold(column.name) for column in part.columns}
@@ -119,15 +157,28 @@ def match(
     return list(matches.values()), faults
 
 
+def _look_alikes(declared: Mapping[str, Column], matches: Mapping[str, Match]) -> list[Fault]:
+    """An optional column that several headings fit would stay empty unseen."""
+    faults = []
+    absent = [column.name for key, column in declared.items() if column.optional and key not in matches]
+    for name in absent:
+        alike = [each.name for each in matches.values() if each.extra and loose(each.name) == loose(name)]
+        if alike:
+            found = f"{' and '.join(map(repr, alike))} could each be {name}, or another column. Name one with `from`."
+            faults.append(Fault("schema", "one heading for each column", found, (name,)))
+    return faults
+
+
 def _missing(missing: list[str], part: Source, others: list[str], is_header: bool) -> Fault:
     found = f"{part.name or 'the batch'} lacks {_listed(missing)}"
     # With no name in common, the first line of a file may be data, which a message must not hold.
     if is_header or part.infers != "anything":
         near = [close for name in missing[:10] for close in get_close_matches(fold(name), others, 1)]
         found += f" and has {_listed(list(dict.fromkeys(near + sorted(others))))}" if others else ""
-        advice = "Rename the column, or declare it `optional`."
+        advice = "Give the column its heading with `from`, or declare it `optional`."
     else:
-        advice = "No line near its top names any declared column: check that it is the right file, with a header."
+        advice = "No line near its top names any declared column: check that it is the right file."
+        advice += " If it has no header, set `header_rows: 0`."
     return Fault("schema", "every declared column", f"{found}. {advice}", tuple(missing))
 
 

@@ -15,7 +15,7 @@ from duckdb import DuckDBPyConnection
 from python_gate import sql
 from python_gate.batch import BATCH_NUMBER, REJECT_ID, ROW, Batch, Field
 from python_gate.contract import Contract
-from python_gate.inputs import kinds, records
+from python_gate.inputs import kinds, matching, records
 from python_gate.inputs.source import Unreadable
 from python_gate.inputs.typer import Typer
 from python_gate.job import RejectedRow, Replay
@@ -85,6 +85,7 @@ def typed_again(
 ) -> Batch:
     """Raw values from the quarantine, read in these spellings and no others."""
     source = records.from_records(map(_as_written, rows), con, decimals=False)
+    source = matching.prepared(source, contract, stored, con, replay=True)
     return Typer(source, contract, con, replay=True).batch(stored, spellings)
 
 

@@ -18,6 +18,10 @@ CLOCK_12 = "%I:%M %p"
 JSON_TEXT = "json text"
 UNPROVEN = "?"  # before a spelling that served one batch, but must not decide for the next
 
+ISO = "iso"
+SINCE_1970 = {"unix_seconds": 6, "unix_milliseconds": 3}  # with the digits from each down to a microsecond
+CLEAR_ZONE = r"(^|[^A-Za-z/])(UTC|GMT)($|[^A-Za-z+-])|[A-Z][a-z]+/[A-Z]"
+
 _SPACES = " \u00a0\u202f'\u2019"
 _SIGN = "[+\u2212-]?"
 _LAKHS = r"[1-9]\d?(,\d\d)+,\d{3}"
@@ -58,6 +62,42 @@ def plain_number(text: str, spelling: str) -> str:
         groups = literal(("," if spelling == DOT_MARK else ".") + _SPACES)
         plain = f"translate(translate({text}, {groups}, ''), ',\u2212', '.-')"
     return f"case when {matches(text, NUMBERS[spelling])} then {plain} end"
+
+
+def plain_numbers(texts: Sequence[str]) -> list[str]:
+    return [text for text in texts if re.fullmatch(r"-?(0|[1-9]\d{0,17})(\.\d{1,18})?", text, re.ASCII)]
+
+
+def bare_number(text: str, unit: str | None, negative: str) -> str:
+    """SQL for the text without its unit, and with its minus in front."""
+    gap = "[ \u00a0\u202f]*"
+    steps = []
+    if unit:
+        symbol = re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", unit)
+        steps.append((f"^([-+\u2212(]?){gap}{symbol}{gap}(.*\\d.*)$|^(.*\\d.*?){gap}{symbol}([-)]?)$", r"\1\2\3\4"))
+    if negative == "parentheses":
+        steps.append((rf"^\({gap}([\d.,].*?){gap}\)$", r"-\1"))
+    if negative == "trailing":
+        steps.append((f"^([\\d.,].*?){gap}[-\u2212]$", r"-\1"))
+    bare = f"trim({text})" if steps else text
+    for pattern, replacement in steps:
+        bare = f"regexp_replace({bare}, {literal(pattern)}, {literal(replacement)})"
+    return bare
+
+
+def cut(text: str, digits: int) -> str:
+    """SQL for a time's text with at most so many digits of a second."""
+    kept = rf"\.\d{{{digits}}})\d+" if digits else r")\.\d+"
+    return f"regexp_replace({text}, {literal(f'(:[0-9][0-9]{kept}')}, '\\1')"
+
+
+def since_1970(text: str, format_: str, cuts: bool) -> str:
+    """SQL for a timestamp. Today's milliseconds have too many digits to pass for seconds."""
+    digits = SINCE_1970[format_]
+    fraction = r"\d+" if cuts else rf"\d{{1,{digits}}}0*"
+    is_number = matches(text, rf"-?\d{{1,{17 - digits}}}(\.{fraction})?")
+    micros = f"try_cast(trunc(try_cast({text} as decimal(30, 12)) * {10**digits}) as bigint)"
+    return f"case when {is_number} then try(make_timestamp({micros})) end"
 
 
 def candidates(text: str) -> list[str]:

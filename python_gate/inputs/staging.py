@@ -37,14 +37,17 @@ class Staged:
         def batch(source: Source) -> Batch:
             return Typer(source, self._contract, self._con, replay=False).batch(stored, remembered)
 
+        def prepared(source: Source) -> Source:
+            return matching.prepared(source, self._contract, stored, self._con)
+
         data = self._data
         if not isinstance(data, Files):
-            return batch(data) if isinstance(data, Source) else Batch(None, faults=(data.fault,))
+            return batch(prepared(data)) if isinstance(data, Source) else Batch(None, faults=(data.fault,))
         wanted = matching.wanted(self._contract, stored)
         try:
             with suppress(Irregular, duckdb.InvalidInputException):
-                return batch(data.read(wanted, careful=False))._replace(changed=data.changed)
-            return batch(data.read(wanted, careful=True))._replace(changed=data.changed)
+                return batch(data.read(wanted, prepared, careful=False))._replace(changed=data.changed)
+            return batch(data.read(wanted, prepared, careful=True))._replace(changed=data.changed)
         except Unreadable as error:
             return Batch(None, faults=(error.fault,))
         except duckdb.Error as error:  # its text may quote the data

@@ -12,6 +12,7 @@ from python_gate.inputs.kinds import Type
 from python_gate.inputs.spellings import CLOCK_12, COMMA_MARK, DOT_MARK, NUMBERS, PLAIN, matches
 
 STRAYS = 10  # a spelling holds "throughout" if it has over this many values for each one written another way
+_TWO_READINGS = r"\D?[1-9]\d{0,2}[.,]\d{3}"
 
 
 class Finding(NamedTuple):
@@ -24,7 +25,7 @@ class Finding(NamedTuple):
 def numbers(con: DuckDBPyConnection, texts: str, remembered: str | None, wary: bool) -> Finding:
     """`texts` is a relation with the column `text`. When `wary`, 1.500 may be fifteen hundred."""
     dot, comma, plain = (matches("text", NUMBERS[each]) for each in (DOT_MARK, COMMA_MARK, PLAIN))
-    either = matches("text", r"\D?[1-9]\d{0,2}[.,]\d{3}")
+    either = matches("text", _TWO_READINGS)
     shape = f"""case
         when {either} then if(contains(text, '.'), '1.500', '1,500')
         when {plain} then if(contains(text, '.'), '1.5', '15') || if(regexp_matches(text, '^.?\\d{{4}}'), ' long', '')
@@ -51,6 +52,15 @@ def numbers(con: DuckDBPyConnection, texts: str, remembered: str | None, wary: b
     if n["1,500"] or (n["1.500"] and (wary or grouped)):
         return doubt
     return Finding(DOT_MARK) if grouped else Finding(PLAIN, bool(n["1.500"]))
+
+
+def contradicts(con: DuckDBPyConnection, texts: str, stated: str) -> bool:
+    """Whether values with the other decimal mark are more than strays, and make a misreading likely."""
+    own, other = (matches("text", NUMBERS[each]) for each in (stated, DOT_MARK if stated == COMMA_MARK else COMMA_MARK))
+    counted = (f"{own} and not {other}", f"{other} and not {own}", matches("text", _TWO_READINGS), "text != ''")
+    query = f"select {', '.join(f'count(*) filter ({each})' for each in counted)} from {texts}"
+    [(for_it, against_it, at_stake, filled)] = con.execute(query).fetchall()
+    return bool(against_it and against_it * STRAYS >= for_it and (at_stake or against_it > max(1, filled / 2)))
 
 
 def times(con: DuckDBPyConnection, texts: str, samples: list[str], target: Type, remembered: str | None) -> Finding:

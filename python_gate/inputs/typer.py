@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from python_gate.batch import ROW, Batch, Fault, Field
 from python_gate.contract import Column, Contract
-from python_gate.inputs import inference, kinds, layout, matching, survey
+from python_gate.inputs import advice, inference, kinds, layout, matching, spellings, survey
 from python_gate.inputs.fit import DOT, FILLED, MISFIT, THREE_DECIMALS, Reading
 from python_gate.inputs.kinds import JSON, TEXT, Type
 from python_gate.inputs.source import Source, fold, place, slot
@@ -38,6 +38,7 @@ class _Column:
 
 class Typer:
     def __init__(self, source: Source, contract: Contract, con: DuckDBPyConnection, replay: bool) -> None:
+        """The source's columns have the contract's names already: see `matching.prepared`."""
         self.source, self.contract, self.con, self.replay = source, contract, con, replay
         self.rows = layout.Layout(con, source)
 
@@ -59,6 +60,7 @@ class Typer:
             again = False
         columns = [column for column in columns if not column.match.arrived.unnamed or self._filled(column)]
         faults += [self._doubt(column, where) for column in columns if column.finding and column.finding.doubt]
+        faults += [fault for column in columns if (fault := self._contradiction(column))]
         extra = [column.match.name for column in columns if column.match.extra]
         if len(extra) < len(columns) or not any(fault.test == "schema" for fault in faults):  # else they may be values
             faults += matching.extra_columns(extra, self.contract, bool(stored))
@@ -70,9 +72,9 @@ class Typer:
         target = match.declared or match.stored
         textual = arrived.cells or arrived.type == TEXT
         guessed = not target and textual and not ignored and (arrived.cells or self.source.infers != "nothing")
-        if not target and settings.format and (textual or arrived.type.kind == "integer"):
+        if not target and settings.format and (textual or arrived.type.number):
             target, guessed = _type_of(settings), False
-        elif not target and settings.decimal_mark and textual:
+        elif not target and textual and (settings.decimal_mark or settings.unit or settings.negative != "minus"):
             target, guessed = kinds.DOUBLE, False
         target = target or arrived.own or _own(arrived.type)
         spelling = {".": DOT_MARK, ",": COMMA_MARK}.get(settings.decimal_mark or "") if target.number else None
@@ -91,13 +93,16 @@ class Typer:
             arrived.cells,
             match.stored if match.stored and match.stored.sql != target.sql else None,
             spelling or PLAIN,
-            settings.format[0] if target.temporal and settings.format else None,
+            settings.format if target.temporal else (),
             settings.timezone if settings.timezone != "UTC" else None,
             tuple(map(str, self.contract.settings.null_values)),
             bool(match.declared),
             typed_cells=self.source.typed_cells,
+            cuts=settings.finer_digits == "cut",
+            unit=settings.unit,
+            negative=settings.negative,
         )
-        fixed = bool(spelling or reading.format or (self.replay and not guessed))
+        fixed = bool(spelling or reading.formats or (self.replay and not guessed))
         return _Column(match, settings, reading, remembered, guessed, fixed)
 
     def _sample(self, columns: list[_Column], anywhere: bool) -> bool:
@@ -198,8 +203,33 @@ class Typer:
         )
         return Fault("type", "values with one reading", found, (name,), tuple(examples), blocks)
 
+    def _contradiction(self, column: _Column) -> Fault | None:
+        """Under the wrong `decimal_mark`, 1.659 lands a thousand times too large, and only 1.66 fails."""
+        mark = column.settings.decimal_mark
+        reading = column.reading
+        if self.replay or not (mark and reading.textual and reading.target.number and self._seen(column, MISFIT)):
+            return None
+        texts = f"(select {_text(column)} as text from {self.rows.column(column.index)})"
+        if not survey.contradicts(self.con, texts, reading.spelling):
+            return None
+        name = column.match.name
+        found = (
+            f'{name} is written with the other mark, so its values may be misread. Correct `decimal_mark: "{mark}"`.'
+        )
+        return Fault("type", "numbers that agree with `decimal_mark`", found, (name,))
+
+    def _expects(self, column: _Column) -> str:
+        """What fits and, if some values don't, the settings that would read them."""
+        words = [_expects(column.reading)]
+        if self._seen(column, MISFIT):
+            misfits = self._values(column, f"cast({slot(column.index)} as varchar)", layout.misfit(column.index))
+            words += advice.for_misfits(misfits, column.reading)
+            if column.match.stored and not column.match.declared:
+                words.append("to change the stored column's type, set its `data_type`")
+        return f"{words[0]} ({'; '.join(words[1:])})" if words[1:] else words[0]
+
     def _publish(self, columns: list[_Column], faults: list[Fault], where: str) -> Batch:
-        fields, spellings = [], {}
+        fields, remembered = [], {}
         sources: dict[str, str] = {}
         misfits: dict[str, int] = {}
         for column in columns:
@@ -217,16 +247,16 @@ class Typer:
                     raw,
                     reading.source.sql,
                     misfit,
-                    _expects(reading),
+                    self._expects(column),
                     lands,
                     _settings(reading),
                 )
             )
             if not doubted and (spelling := self._spelling(column)):
-                spellings[name] = spelling
+                remembered[name] = spelling
         relation, arrow = self.rows.publish(sources, misfits)
         rows = sum(self.rows.counts) - self.rows.empty
-        batch = Batch(Relation(relation), rows, tuple(fields), tuple(faults), self.rows.malformed, spellings, where)
+        batch = Batch(Relation(relation), rows, tuple(fields), tuple(faults), self.rows.malformed, remembered, where)
         return batch._replace(arrow=arrow, skipped=self.source.skipped)
 
     def _spelling(self, column: _Column) -> str | None:
@@ -254,7 +284,9 @@ def _own(found: Type) -> Type:
 
 def _type_of(column: Column) -> Type:
     """The type that a `format` implies."""
-    format_ = " ".join(column.format)
+    if any(each in spellings.SINCE_1970 for each in column.format):
+        return kinds.TIMESTAMPTZ
+    format_ = " ".join("%Y %H" if each == spellings.ISO else each for each in column.format)
     if not any(part in format_ for part in ("%H", "%I", "%-H", "%-I", "%T", "%X", "%c")):
         return kinds.named("DATE")
     if "%y" not in format_.lower() and "%c" not in format_:
@@ -264,24 +296,22 @@ def _type_of(column: Column) -> Type:
 
 def _text(column: _Column) -> str:
     """SQL for the values that arrived as text."""
-    raw = slot(column.index)
-    return (
-        f"trim(case when starts_with(cast({raw} as varchar), '\"') then {raw} ->> '$' end)"
-        if column.reading.cells
-        else f"trim({raw})"
-    )
+    text = slot(column.index)
+    if column.reading.cells:
+        text = f"case when starts_with(cast({text} as varchar), '\"') then {text} ->> '$' end"
+    return column.reading.bare(f"trim({text})")
 
 
 def _settings(reading: Reading) -> str:
     """How a column is read, if that can make two values of 10:00 and 10:00Z, of 1.500 and 1.5, or of "1" and 1."""
     if not reading.zone and reading.spelling != COMMA_MARK and reading.target != JSON:
         return ""
-    return repr((reading.target.sql, reading.zone, reading.spelling, reading.format, reading.nulls))
+    return repr((reading.target.sql, reading.zone, reading.spelling, " ".join(reading.formats) or None, reading.nulls))
 
 
 def _expects(reading: Reading) -> str:
     words = reading.target.words
-    written = reading.format or (reading.spelling if reading.spelling not in (PLAIN, JSON_TEXT) else None)
+    written = " or ".join(reading.formats) or (reading.spelling if reading.spelling not in (PLAIN, JSON_TEXT) else None)
     words += f" written as {written}" if written else ""
     words += f" that occurs once in {reading.zone}" if reading.zone and reading.target.kind == "timestamp" else ""
     words += " without leading zeros" if reading.target.number and reading.textual and not reading.declared else ""

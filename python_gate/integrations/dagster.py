@@ -58,6 +58,7 @@ def gated_asset(
             raise dg.Failure(str(error), allow_retries=False) from None
         outcomes = [_outcome(spec, _found(result, check_id), result) for check_id, spec in specs.items()]
         metadata: dict[str, Any] = {name: value for name, value in shared.document(result).items() if name != "checks"}
+        metadata["skipped_lines"] = metadata.pop("skipped")
         if skipped := {check.name: check.found for check in result.checks if check.status == "skipped"}:
             metadata["skipped"] = skipped
         if result.status == "blocked":

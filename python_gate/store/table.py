@@ -26,12 +26,15 @@ def write(db: Db, change: Change) -> None:
 
 
 def _make_room(db: Db, change: Change, rows: RowChange) -> list[str]:
-    """The statements that create the table, or add the columns that it lacks."""
+    """The statements that create the table, or give it the batch's types and columns."""
     contract = change.contract
     stored = {name.lower() for name in change.state.shape.columns}
     new = {name: kind for name, kind in rows.columns.items() if name.lower() not in stored}
     if stored:
-        return db.dialect.add_columns(contract.relation, new)
+        shape = change.state.shape
+        alter = f"alter table {contract.relation} alter column"
+        retyped = [f"{alter} {db.dialect.name(name)} set data type {shape.columns[name]}" for name in shape.retyped]
+        return retyped + db.dialect.add_columns(contract.relation, new)
     schema = db.dialect.name(*filter(None, [contract.database, contract.schema]))
     columns = ", ".join(f"{db.dialect.name(name)} {kind}" for name, kind in new.items())
     return [f"create schema if not exists {schema}", f"create table {contract.relation} ({columns})"]

@@ -16,6 +16,9 @@ def project(tmp_path_factory):
     query(folder, "create schema raw")
     for name, cases in TABLES.items():
         query(folder, typing_cases.create_table(name, cases, type_names={}))
+        # With an index, a column keeps its type whatever the contract says.
+        query(folder, f'alter table raw."{name}" add column _batch_id varchar')
+        query(folder, f'create index "of_{name}" on raw."{name}" (_batch_id)')
     return folder
 
 

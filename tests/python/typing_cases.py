@@ -113,6 +113,9 @@ INTEGERS = {
         declared="bigint",
         cases={
             "9007199254740993.0": "9007199254740993",
+            "9007199254740994.0": FAILS,
+            "5.01235E+12": FAILS,
+            "5.012345678901E+12": "5012345678901",
             "-9223372036854775808": "-9223372036854775808",
             "9223372036854775808": FAILS,
         },
@@ -120,7 +123,15 @@ INTEGERS = {
     "double_as_bigint": Column(
         arrives=pa.float64(),
         declared="bigint",
-        cases={7.0: "7", 7.5: FAILS, 2.0**60: str(2**60), 2.0**63: FAILS, INF: FAILS, NAN: None},
+        cases={
+            7.0: "7",
+            7.5: FAILS,
+            2.0**53 - 1: str(2**53 - 1),
+            2.0**53: FAILS,
+            2.0**63: FAILS,
+            INF: FAILS,
+            NAN: None,
+        },
     ),
     "bigint_as_tinyint": Column(arrives=pa.int64(), declared="tinyint", cases={127: "127", 128: FAILS}),
     "decimal_as_integer": Column(
@@ -290,8 +301,8 @@ DATES = {
             "9999-12-31": "9999-12-31",
             MIDNIGHT: "2026-03-01",
             "2026-03-01T00:00Z": "2026-03-01",
-            "2026-02-28 23:00-01": "2026-03-01",
-            "2026-03-01 00:00+01": FAILS,
+            "2026-02-28 23:00-01": FAILS,
+            "2026-03-01 00:00+01": "2026-03-01",
             "2026-03-01 10:30:00": FAILS,
             "2026-02-30": FAILS,
             "2026-3-1": FAILS,
@@ -416,7 +427,8 @@ TEXTS = {
             0.1 + 0.2: "0.30000000000000004",
             12345678.0: "12345678",
             1e15: "1000000000000000",
-            1e16: "1e+16",
+            1e16: FAILS,
+            1e22: "1e+22",
             2e23: "2e+23",
             0.0001: "0.0001",
             0.000015: "1.5e-05",
@@ -518,11 +530,11 @@ SPELLINGS = {
 
 NULL_VALUES = {
     "null_values_in_numbers": Column(
-        declared="integer", cases={"-999": None, " -999 ": None, "it's ${x}": None, "NA": None, "-999.0": "-999"}
+        declared="integer", cases={"-999": None, " -999 ": None, "it's ${x}": None, "NA": None, "-999.0": None}
     ),
     "null_values_in_text": Column(declared="varchar(3)", cases={"-999": None, "?": None, " ? ": " ? ", "NA": "NA"}),
     "null_values_untyped": Column(cases={"?": None, "a": "a"}),
-    "null_values_are_only_text": Column(arrives=pa.int64(), declared="varchar", cases={-999: "-999"}),
+    "null_values_as_numbers": Column(arrives=pa.int64(), declared="varchar", cases={-999: None, 999: "999"}),
 }
 
 TWO_READINGS = {

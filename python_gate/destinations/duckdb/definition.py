@@ -27,14 +27,20 @@ def shape(db: Db, contract: Contract) -> TableShape:
         return TableShape(db.columns(contract.relation), Definition(is_view=True)) if views else TableShape()
     [(ddl, index_count)] = tables
     columns = db.columns(contract.relation)
+    enums = frozenset(name.lower() for name, kind in columns.items() if kind.startswith("ENUM"))
     if not index_count and not _IS_DEFINED.search(ddl):
-        return TableShape(columns)
+        return TableShape(columns, Definition(fixed=enums))
     definition = _of_columns(db, contract, ddl, is_it)._replace(
         refuses=dict(_refuses(db, contract, is_it)),
         unique=dict(_unique(db, is_it)),
         in_use=dict(_in_use(db, contract, in_schema)),
     )
-    return TableShape(columns, definition)
+    # DuckDB alters no table that an index, a foreign key or a generated column depends on.
+    is_built_on = index_count or definition.in_use or definition.generated
+    constraints = f"duckdb_constraints() where {is_it} and constraint_type != 'NOT NULL'"
+    constrained = db.rows(f"select unnest(constraint_column_names) from {constraints}")
+    fixed = {*enums, *definition.collations, *definition.defaults, *(name.lower() for (name,) in constrained)}
+    return TableShape(columns, definition._replace(fixed=frozenset(map(str.lower, columns) if is_built_on else fixed)))
 
 
 def _is_named(**names: str) -> str:

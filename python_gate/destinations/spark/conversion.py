@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 import zoneinfo
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from python_gate.destinations.spark.dialect import EXACT_TIMES, SPARK
@@ -52,7 +52,11 @@ class Conversion:
 
     @property
     def changes_nothing(self) -> bool:
-        return self.source == self.target and self.max_length is None and not self.shifts_times
+        return self.source == self.target and self.max_length is None and not (self.shifts_times or self.null_numbers)
+
+    @property
+    def null_numbers(self) -> list[str]:
+        return spellings.plain_numbers(self.null_values) if is_number(self.source) or is_number(self.target) else []
 
     @property
     def type_name(self) -> str:
@@ -73,6 +77,14 @@ def is_time(kind: str) -> bool:
 
 def without_nulls(raw: str, conversion: Conversion) -> str:
     """The raw value, or null where it stands for null. Outside text columns, text also loses its outer spaces."""
+    if conversion.null_numbers:
+        kept = without_nulls(
+            raw, replace(conversion, null_values=tuple({*conversion.null_values} - {*conversion.null_numbers}))
+        )
+        number = "_dq_given" if is_number(conversion.source) else "try_cast(_dq_given as decimal(38, 18))"
+        kind = conversion.source if conversion.source in _FLOATS else "decimal(38, 18)"
+        markers = ", ".join(f"cast('{each}' as {kind})" for each in conversion.null_numbers)
+        return _let("_dq_given", kept, f"if({number} in ({markers}), null, _dq_given)")
     if conversion.source in _FLOATS:
         return f"nanvl({raw}, cast(null as {conversion.source}))"
     if conversion.source != "string":
@@ -88,10 +100,11 @@ def without_nulls(raw: str, conversion: Conversion) -> str:
 
 def converted(value: str, conversion: Conversion) -> str:
     """A value from `without_nulls` in the target type, or null where it doesn't fit."""
-    if conversion.changes_nothing:
+    if replace(conversion, null_values=()).changes_nothing:
         return value
     if conversion.source == "void":
         return f"cast(null as {conversion.target})"
+    value = _unless_digits_lost(value, conversion)
     if conversion.target == "string":
         return _within_length(_as_text(value, conversion.source), conversion.max_length)
     if conversion.source == "string":
@@ -105,6 +118,20 @@ def converted(value: str, conversion: Conversion) -> str:
     if _is_nested(conversion.source):
         return _nested_as_nested(value, conversion.source, conversion.target)
     return _from_text(_as_text(value, conversion.source), conversion)
+
+
+def _unless_digits_lost(value: str, conversion: Conversion) -> str:
+    """A large float stands for several whole numbers."""
+    may_be_an_id = (conversion.source, conversion.target) == ("double", "string")
+    if not (may_be_an_id or (conversion.source in _FLOATS and _is_whole(conversion.target))):
+        return value
+    lowest = 2**24 if conversion.source == "float" else 2**53
+    highest = "1e21" if conversion.target == "string" else "double('inf')"
+    return f"if(abs({value}) between {lowest} and {highest}, null, {value})"
+
+
+def _is_whole(kind: str) -> bool:
+    return kind in _INTEGERS or bool(re.fullmatch(r"decimal(\(\d+(, ?0)?\))?", kind))
 
 
 def type_before_insert(to_table: Conversion) -> str:
@@ -265,7 +292,13 @@ def _plain_text_as_number(text: str, target: str) -> str:
         value = f"try_cast(try_cast({text} as decimal(38, 0)) as {target})"
     printed_alike = f"cast({value} as string) = {text}"
     same_digits = f"{_significant_digits(value)} = {_significant_digits(text)}"
-    return f"case when {printed_alike} or {same_digits} then {value} end"
+    size = f"abs(try_cast({text} as double))"
+    written = f"length({_without(text, '[eE].*|[^0-9]')})"
+    lost_digits = f"{_matches(text, '.*[eE].*')} and {size} >= greatest(1e11, pow(10, {written}))"
+    if target in _INTEGERS:
+        is_a_float = f"try_cast(cast({value} as double) as {target}) = {value}"
+        lost_digits += f" or endswith({text}, '.0') and {size} >= {2**53} and {is_a_float}"
+    return f"case when {lost_digits} then null when {printed_alike} or {same_digits} then {value} end"
 
 
 def _plain_text_as_float(text: str, target: str) -> str:
@@ -391,7 +424,8 @@ def _text_as_time(text: str, conversion: Conversion) -> str:
     local = f"regexp_extract(_dq_text, {SPARK.literal('^.{10}(.[0-9:.]+)?')}, 0)"
     offset = "substr(_dq_text, length(_dq_local) + 1)"
     clock = _read_as_utc("_dq_local")
-    with_offset = _minus_micros(clock, _offset_in_micros(offset))
+    # A date is the day that was written.
+    with_offset = clock if conversion.target == "date" else _minus_micros(clock, _offset_in_micros(offset))
     instant = _let("_dq_local", local, f"if(_dq_local = _dq_text, {_in_zone(clock, conversion)}, {with_offset})")
     valid = _matches("_dq_text", spellings.iso(6))
     return _instant_as(_let("_dq_text", text, f"case when {valid} then {instant} end"), conversion.target)

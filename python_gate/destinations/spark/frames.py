@@ -85,6 +85,7 @@ class Frame:
         untyped = replace(contract, columns=tuple(replace(column, data_type=None) for column in contract.columns))
         source = Source("", [Arrived(name, kinds.TEXT) for name, _ in self._dtypes], self._frozen.size)
         with scratch() as con:
+            source = matching.prepared(source, untyped, dict.fromkeys(stored, "VARCHAR"), con)
             matches, faults = matching.match(source, untyped, dict.fromkeys(stored, "VARCHAR"), con)
         extra = [match.name for match in matches if match.extra]
         return matches, faults + matching.extra_columns(extra, contract, bool(stored))
@@ -121,13 +122,16 @@ def _stored_lengths(db: SparkDb, contract: Contract) -> dict[str, int]:
 def _conversion(kind: str, column: Column, stored: str | None, null_values: tuple[str, ...]) -> Conversion:
     """The target is the column's `data_type`, else the table's type, else the frame's own."""
     target = column.data_type or stored
-    may_be_written_date = kind == "string" or conversion.is_integer(kind)
-    needs_format = column.format and may_be_written_date and (not target or conversion.is_time(target))
+    may_be_written_date = kind == "string" or conversion.is_number(kind)
+    needs_format = (
+        column.format not in ((), ("iso",)) and may_be_written_date and (not target or conversion.is_time(target))
+    )
     if not target and column.decimal_mark and kind == "string":
         target = "double"
     target = target or kind.replace("void", "string")
     needs_comma = column.decimal_mark == "," and kind == "string" and conversion.is_number(target)
-    if needs_format or needs_comma:
+    needs_cleaning = kind == "string" and (column.unit or column.negative != "minus" or column.finer_digits == "cut")
+    if needs_format or needs_comma or needs_cleaning:
         raise ContractError(f"{column.location}: Spark reads only plain spellings. Parse {column.name} in the frame.")
 
     max_length = None

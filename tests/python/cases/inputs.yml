@@ -160,10 +160,3 @@ the_spelling_is_remembered:
     - csv: "price;sold_on\n1.500;01/03/2026\n"
       query: select price::varchar, sold_on::varchar from {t} order by 2
       gives: [["1234.50", "2026-02-13"], ["1500.00", "2026-03-01"]]
-
-the_stored_column_is_narrower:
-  columns: {price: "decimal(12,3)"}
-  steps:
-    - before: create table {t} (price decimal(9,2))
-      csv: "price\n1.239\n"
-      expect: {status: blocked}

@@ -1,0 +1,72 @@
+"""A stored column may change its type: as the contract asks, or by widening within its kind. No value may change."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+
+from python_gate.batch import Batch, Fault, Field
+from python_gate.contract import Contract
+from python_gate.database import Db
+from python_gate.job import TableShape
+
+_WHOLE = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT")
+_DECIMAL = re.compile(r"DECIMAL\(\d+,(\d+)\)")
+_NUMBER = re.compile(rf"U?({'|'.join(_WHOLE)})|FLOAT|DOUBLE|DECIMAL\(.*\)")
+
+
+def new_types(
+    db: Db, contract: Contract, shape: TableShape, batch: Batch, typed_for: Callable[[Mapping[str, str]], Batch]
+) -> dict[str, str]:
+    """By the stored name. `typed_for` types the batch again, for a table with these columns."""
+    if not db.has_transactions or shape.definition.is_view:
+        return {}
+    stored = {name.lower(): name for name in shape.columns if name.lower() not in shape.definition.fixed}
+    declared = {column.name.lower() for column in contract.columns if column.data_type}
+    wanted: dict[str, list[str]] = {}
+    outgrown = []
+    for field in batch.fields:
+        name = stored.get(field.name.lower())
+        if name and name.lower() in declared and field.type != shape.columns[name]:
+            wanted[name] = [field.type]
+        elif name and name.lower() not in declared and field.misfit and contract.settings.extra_columns == "add":
+            outgrown.append(name)
+    if outgrown:
+        by_itself = typed_for({name: kind for name, kind in shape.columns.items() if name not in outgrown})
+        for field in by_itself.fields:
+            if (name := stored.get(field.name.lower())) in outgrown:
+                wanted[name] = _wider(db, shape.columns[name], field, by_itself)
+    found = {}
+    for name, choices in wanted.items():
+        kept = (kind for kind in choices if _survives(db, contract, name, shape.columns[name], kind))
+        if (kind := next(kept, None)) and kind != shape.columns[name]:
+            found[name] = kind
+    return found
+
+
+def _wider(db: Db, stored: str, field: Field, batch: Batch) -> list[str]:
+    """The types that may hold both the stored values and this column's, best first. Text is never one."""
+    if stored == "DATE" and field.type.startswith("TIMESTAMP"):
+        return [field.type]
+    if not (_NUMBER.fullmatch(stored) and _NUMBER.fullmatch(field.type)):
+        return []
+    value = db.dialect.name(field.name)
+    has_fraction = db.rows(f"select 1 from {batch.relation} where {value} != trunc({value}) limit 1")
+    if not has_fraction and stored.lstrip("U") in _WHOLE:  # else digits that were lost would make a column of floats
+        return ["BIGINT"] if _WHOLE.index(stored.lstrip("U")) < _WHOLE.index("BIGINT") else []
+    scales = [int(found[1]) for kind in (stored, field.type) if (found := _DECIMAL.fullmatch(kind))]
+    if field.type in ("FLOAT", "DOUBLE") or stored in ("FLOAT", "DOUBLE"):
+        return ["DOUBLE"]
+    return [f"DECIMAL(38,{max(scales, default=0)})"]
+
+
+def _survives(db: Db, contract: Contract, column: str, old: str, new: str) -> bool:
+    value = db.dialect.name(column)
+    is_changed = f"try_cast(try_cast({value} as {new}) as {old}) is distinct from {value}"
+    return not db.rows(f"select 1 from {contract.relation} where {is_changed} limit 1")
+
+
+def warning(shape: TableShape, types: Mapping[str, str]) -> Fault:
+    changes = ", ".join(f"{name} from {shape.columns[name].lower()} to {kind.lower()}" for name, kind in types.items())
+    found = f"the table changes {changes}; every stored value stays the same"
+    return Fault("schema", "the table's types", found, tuple(types), blocks=False)

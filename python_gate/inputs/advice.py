@@ -1,0 +1,31 @@
+"""Which setting would read the values that don't fit. The words hold none of the values."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from python_gate.inputs.fit import Reading
+
+_DIGITS = r"\d[\d.,' \u00a0\u202f]*"
+_SYMBOL = r"[^\d\s.,()+\u2212-]{1,4}"
+_OF_NUMBERS = {
+    rf"[-+(]?{_SYMBOL}\s*[-(]?{_DIGITS}[-)]?|[-+(]?{_DIGITS}[-)]?\s*{_SYMBOL}\)?": "for a symbol, set `unit`",
+    rf"\D{{0,5}}\(\D{{0,5}}{_DIGITS}\D{{0,5}}\)\D{{0,5}}": "for a negative in brackets, set `negative: parentheses`",
+    rf"\D{{0,5}}{_DIGITS}-\D{{0,5}}": "for a minus at the end, set `negative: trailing`",
+    r"-?\d(\.\d+)?[eE]\+?\d\d|-?\d{16,}\.0+": "a long number lost digits before it came: export it as text",
+}
+_OF_TIMES = {
+    r"\d{9,10}(\.\d+)?": "for seconds since 1970, set `format: unix_seconds`",
+    r"\d{12,13}(\.\d+)?": "for milliseconds since 1970, set `format: unix_milliseconds`",
+    r".*:\d\d\.\d{7}.*": "to drop digits that are finer than the type, set `finer_digits: cut`",
+    r".*\d:\d\d.* (?![AP]M|UTC|GMT)[A-Z]{3,5}\b.*": "a zone's abbreviation has several meanings: write it into "
+    "`format` as plain text, and set `timezone`",
+    r"\d\d?[-/.]\d\d?[-/.]\d\d.*": "for another way of writing it, set `format`, which may be a list",
+}
+
+
+def for_misfits(values: Sequence[str], reading: Reading) -> list[str]:
+    known = _OF_NUMBERS if reading.target.number else _OF_TIMES if reading.target.temporal else {}
+    texts = {value.strip('" ') for value in values}
+    return [words for pattern, words in known.items() if any(re.fullmatch(pattern, text) for text in texts)]
