@@ -10,8 +10,10 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from python_gate.contract import Contract
 from python_gate.inputs import records
-from python_gate.inputs.source import MAX_DEPTH, MAX_LINE, Source, Unreadable, loose
+from python_gate.inputs.shapes import Shapes
+from python_gate.inputs.source import MAX_DEPTH, MAX_LINE, Source, Unreadable
 
 MAX_DOCUMENT = 2**30
 
@@ -30,10 +32,9 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _decode = json.JSONDecoder(parse_float=_number, object_pairs_hook=_object).decode
 
 
-def read(
-    path: Path, name: str, lines: bool, records_at: str | None, wanted: set[str], con: DuckDBPyConnection
-) -> Source:
+def read(path: Path, name: str, lines: bool, contract: Contract, wanted: set[str], con: DuckDBPyConnection) -> Source:
     """`lines` is what the file's name says. What it holds counts for more."""
+    shapes = Shapes(contract, wanted, con)
     try:
         with path.open(encoding="utf-8-sig") as file:
             opening = [line.strip() for line in file.readlines(2**16) if line.strip()][:2]
@@ -41,12 +42,16 @@ def read(
         one_a_line = bool(len(opening) > 1 and opening[1] and isinstance(_parsed(opening[0]), dict))
         is_list = opening[0].startswith("[") and not (opening[0].endswith("]") and opening[1])
         if one_a_line or (lines and not is_list):
-            source, unit = records.gather(_lines(path, name, records_at, con), con, name), "line"
+            unit = "line"
+            if not shapes.records_at:
+                _check_first_line(opening, name, shapes)
+            chunks = _lines(path, name, shapes)
         else:
-            items = _rows(_document(path, name), name, records_at, wanted)
+            unit = "record"
+            items = _rows(_document(path, name), name, shapes)
             starts = range(0, len(items) or 1, records.CHUNK)
-            chunks = (records.from_chunk(items[at : at + records.CHUNK], con, False) for at in starts)
-            source, unit = records.gather(chunks, con, name), "record"
+            chunks = (records.Chunk(items[at : at + records.CHUNK]) for at in starts)
+        source = records.from_chunks(chunks, con, False, name)
     except RecursionError:
         raise Unreadable(f"{name} is nested deeper than the limit of {MAX_DEPTH}. Flatten it.") from None
     return source._replace(name=name, unit=unit, infers="times")
@@ -62,7 +67,14 @@ def _parsed(line: str) -> Any:
     return item if isinstance(item, dict) else records.Malformed(line.rstrip("\r\n"))
 
 
-def _lines(path: Path, name: str, records_at: str | None, con: DuckDBPyConnection) -> Iterator[Source]:
+def _check_first_line(opening: list[str], name: str, shapes: Shapes) -> None:
+    first = _parsed(opening[0])
+    if isinstance(first, dict) and not any(opening[1:]):
+        shapes.refuse_table(first, name)
+    shapes.refuse_envelope(first, name)
+
+
+def _lines(path: Path, name: str, shapes: Shapes) -> Iterator[records.Chunk]:
     items: list[Any] = []
     numbers: list[int] = []
     size = 0
@@ -75,14 +87,16 @@ def _lines(path: Path, name: str, records_at: str | None, con: DuckDBPyConnectio
             if line.isspace():
                 continue
             if len(items) >= records.CHUNK or size > 2 * MAX_LINE:
-                yield records.from_chunk(items, con, False, numbers)
+                yield records.Chunk(items, numbers)
                 items, numbers, size = [], [], 0
             item = _parsed(line)
             size += len(line)
-            page = _at(item, records_at) if records_at else None  # pages of an API, one envelope a line
-            items += map(_row, page) if isinstance(page, list) else [item]
+            if shapes.records_at:  # pages of an API, one envelope a line
+                items += map(_row, shapes.page(item, f"{name} line {number}"))
+            else:
+                items.append(item)
             numbers += [number] * (len(items) - len(numbers))
-    yield records.from_chunk(items, con, False, numbers)
+    yield records.Chunk(items, numbers)
 
 
 def _document(path: Path, name: str) -> Any:
@@ -97,36 +111,20 @@ def _document(path: Path, name: str) -> Any:
         raise Unreadable(f"{name} is not valid JSON ({cause}). Export it again.") from None
 
 
-def _rows(document: Any, name: str, records_at: str | None, wanted: set[str]) -> list[Any]:
-    if isinstance(document, dict):
-        lists = [key for key, value in document.items() if isinstance(value, list)]
-        advice = f" Its lists are at: {', '.join(lists[:10])}." if lists else ""
-        if records_at:
-            document = _at(document, records_at)
-            if not isinstance(document, list):
-                raise Unreadable(f"{name} has no list at {records_at!r}. Correct `records_at`.{advice}")
-        elif any(loose(key) not in wanted and _holds_rows(document[key], wanted, document) for key in lists):
-            raise Unreadable(f"{name} wraps its rows in an object. Set `records_at` in the table's meta.dq.{advice}")
-        else:
-            document = [document]
-    if not isinstance(document, list):
+def _rows(document: Any, name: str, shapes: Shapes) -> list[Any]:
+    if not isinstance(document, dict | list):
         raise Unreadable(f"{name} holds a single value, not a list of objects. Check that it is the right file.")
-    return list(map(_row, document))
-
-
-def _holds_rows(items: list[Any], wanted: set[str], envelope: dict[str, Any]) -> bool:
-    """Whether a list looks more like the table than the object around it does."""
-    if not items or not isinstance(items[0], dict):
-        return False
-    return len(wanted.intersection(map(loose, items[0]))) >= len(wanted.intersection(map(loose, envelope)))
-
-
-def _at(document: Any, records_at: str) -> Any:
-    if isinstance(document, dict) and records_at in document:
-        return document[records_at]
-    for key in records_at.split("."):
-        document = document.get(key) if isinstance(document, dict) else None
-    return document
+    if isinstance(document, dict) and shapes.records_at:
+        items = shapes.page(document, name)
+    elif isinstance(document, dict):
+        shapes.refuse_table(document, name)
+        items = [document]
+    elif shapes.records_at:
+        items = [item for number, page in enumerate(document, 1) for item in shapes.page(page, f"{name} page {number}")]
+    else:
+        shapes.refuse_envelope(next(iter(document), None), name)
+        items = document
+    return list(map(_row, items))
 
 
 def _row(item: Any) -> Any:

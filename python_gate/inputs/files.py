@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import glob
 import gzip
 import os
 import shutil
@@ -14,25 +13,12 @@ from pathlib import Path
 
 import duckdb
 
-from python_gate import sql
-from python_gate.batch import ROW
 from python_gate.contract import Contract
 from python_gate.errors import ContractError
-from python_gate.inputs import delimited, kinds
-from python_gate.inputs.source import (
-    Arrived,
-    Source,
-    Unreadable,
-    counted_index,
-    fold,
-    is_pandas_index,
-    limit_columns,
-    slot,
-    stack,
-)
+from python_gate.inputs import archives, delimited, parquet
+from python_gate.inputs.source import Source, Unreadable, fold, stack
 from python_gate.temporary import TemporaryFolder
 
-_FEW_ROWS = 100_000
 _JSON_LINES = (".jsonl", ".ndjson")
 _REFUSED = {b"\xd0\xcf\x11\xe0": "an old or encrypted Excel file", b"%PDF": "a PDF", b"\x28\xb5\x2f\xfd": "zstd"}
 _REFUSED |= {b"\xfd7zX": "xz", b"BZh9": "bzip2", b"ARRO": "an Arrow file"}
@@ -47,6 +33,7 @@ class Files:
         self._names = [name.encode(errors="replace").decode() for name in self._names]
         self._stamps = list(map(_stamp, self._paths))
         self._plain: dict[Path, Path] = {}
+        self._members: dict[Path, list[tuple[Path, str]]] = {}
         self._folder: TemporaryFolder | None = None
         try:
             "".encode(contract.settings.encoding)
@@ -57,7 +44,7 @@ class Files:
     def read(self, wanted: set[str], careful: bool) -> Source:
         """With `careful`, CSV files are read line by line."""
         files = zip(self._paths, self._names, strict=True)
-        parts = [part for path, name in files for part in self._parts(path, name, wanted, careful)]
+        parts = [part for path, name in files for part in self._parts(path, name, path.name, wanted, careful)]
         if len(parts) == 1:
             return parts[0]
         if any(part.arrow is not None for part in parts):
@@ -83,17 +70,21 @@ class Files:
         os.close(handle)
         return Path(path)
 
-    def _parts(self, path: Path, name: str, wanted: set[str], careful: bool) -> list[Source]:
+    def _parts(self, path: Path, name: str, file_name: str, wanted: set[str], careful: bool) -> list[Source]:
+        """`name` is for messages, and `file_name` says what the format may be."""
         settings = self._contract.settings
         try:
-            suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+            suffix = archives.suffix(file_name)
             if path not in self._plain:  # a pipe can be read only once
                 self._plain[path] = self._unpack(path, name)
             plain = self._plain[path]
             start = _start(plain)
             if start.startswith(b"PAR1") or suffix == ".parquet":
-                return [_parquet(plain, name, self._con)]
-            if start.startswith(b"PK\x03\x04") or suffix == ".xlsx":
+                return [parquet.read(plain, name, self._con)]
+            is_zip = start.startswith(archives.MARKS) or suffix == ".zip"
+            if is_zip and suffix != ".xlsx" and not archives.is_workbook(plain, name):
+                return self._zipped_parts(plain, name, wanted, careful)
+            if is_zip or suffix == ".xlsx":
                 from python_gate.inputs import sheets
 
                 return sheets.read(plain, name, self._contract, wanted, self._con)
@@ -101,7 +92,7 @@ class Files:
             if suffix in (".json", *_JSON_LINES) or (opens and suffix not in (".csv", ".tsv")):
                 from python_gate.inputs import documents
 
-                return [documents.read(plain, name, suffix in _JSON_LINES, settings.records_at, wanted, self._con)]
+                return [documents.read(plain, name, suffix in _JSON_LINES, self._contract, wanted, self._con)]
             return [delimited.read(plain, name, suffix, self._contract, wanted, careful, self._spool)]
         except UnicodeError:
             raise Unreadable(
@@ -115,6 +106,12 @@ class Files:
                 f"{name} can't be read ({error.strerror}: {error.filename or path}). Check the path."
             ) from None
 
+    def _zipped_parts(self, path: Path, name: str, wanted: set[str], careful: bool) -> list[Source]:
+        if path not in self._members:
+            self._members[path] = archives.Archive(path, name, self._spool).unpack()
+        members = self._members[path]
+        return [part for copy, label in members for part in self._parts(copy, label, label, wanted, careful)]
+
     def _unpack(self, path: Path, name: str) -> Path:
         """A regular, uncompressed file, in UTF-8 if it is text, with a name that DuckDB takes literally."""
         if not path.is_file() or not str(path).isprintable() or (os.sep == "/" and "\\" in str(path)):
@@ -125,9 +122,11 @@ class Files:
                 shutil.copyfileobj(packed, copy, 2**20)
         start, encoding = _start(path)[:4], self._contract.settings.encoding
         if start in _REFUSED and (start != b"ARRO" or _start(path).startswith(b"ARROW1\0")):
-            raise Unreadable(f"{name} is {_REFUSED[start]}. Save it as CSV, JSON, Parquet or xlsx, plain or gzip.")
+            raise Unreadable(f"{name} is {_REFUSED[start]}. Save it as CSV, JSON, Parquet or xlsx, plain, gzip or zip.")
         # A UTF-8 mark outranks the setting: read as anything else, the file would be garbled without an error.
-        if codecs.lookup(encoding).name != "utf-8" and not start.startswith((b"PAR1", b"PK\x03\x04", codecs.BOM_UTF8)):
+        if codecs.lookup(encoding).name != "utf-8" and not start.startswith(
+            (b"PAR1", *archives.MARKS, codecs.BOM_UTF8)
+        ):
             with path.open(encoding=encoding, newline="") as text, (path := self._spool()).open("wb") as copy:
                 while block := text.read(2**20):
                     copy.write(block.encode())
@@ -145,61 +144,3 @@ def _stamp(path: Path) -> tuple[int, ...] | None:
     except (OSError, ValueError):
         return None
     return (found.st_ino, found.st_size, found.st_mtime_ns) if path.is_file() else None
-
-
-def _parquet(path: Path, name: str, con: duckdb.DuckDBPyConnection) -> Source:
-    file = sql.literal(glob.escape(str(path)))
-    scan = f"read_parquet({file}, hive_partitioning=false)"
-    try:
-        types = con.sql(f"from {scan}").types
-        schema = con.execute(f"select name, num_children from parquet_schema({file})").fetchall()
-        rows = con.execute(f"select count(*) from {scan}").fetchall()[0][0]
-        notes = con.execute(f"select any_value(value) from parquet_kv_metadata({file}) where key = 'pandas'").fetchall()
-        if rows < _FEW_ROWS:  # a damaged page shows only when it is read
-            con.execute(f"select max(hash(columns(*))) from {scan}").fetchall()
-    except (duckdb.InterruptException, duckdb.OutOfMemoryException):
-        raise
-    except duckdb.Error:
-        raise Unreadable(f"{name} is not a whole Parquet file. Fetch it again.") from None
-    limit_columns(len(types), name)
-    if duckdb.__version__ < "2" and kinds.TIMESTAMPTZ.sql in map(str, types):
-        _refuse_nanoseconds(path, name)
-    names, inside = [], 0  # the scan renames columns that differ only in case; the schema doesn't
-    for label, children in schema[1:]:
-        names += [] if inside else [label]
-        inside += (children or 0) - bool(inside)
-    columns: list[Arrived] = []
-    values = [f"file_row_number + 1 as {ROW}"]
-    if counted := counted_index(notes[0][0], names, rows):
-        values.append(f"cast({counted[1].start} + file_row_number * {counted[1].step} as bigint) as {slot(0)}")
-        columns.append(Arrived(counted[0], kinds.BIGINT))
-    for index, (label, found) in enumerate(zip(names, types, strict=True)):
-        if not is_pandas_index(label):
-            column = Arrived(label, kinds.named(str(found)))
-            value = f"case when not isnan(c{index}) then c{index} end" if column.type.kind == "float" else f"c{index}"
-            if duckdb.__version__ < "2" and 0 < column.type.scale == column.type.precision < 38:  # as for frames
-                column = Arrived(label, kinds.named(f"DECIMAL({column.type.scale + 1},{column.type.scale})"))
-                value = f"cast({value} as {column.type.sql})"
-            values.append(f"{value} as {slot(len(columns))}")
-            columns.append(column)
-    aliases = ", ".join(f"c{index}" for index in range(len(types)))
-    return Source(
-        f"(select {', '.join(values)} from {scan} as file({aliases}))", columns, rows, name=name, small=rows < _FEW_ROWS
-    )
-
-
-def _refuse_nanoseconds(path: Path, name: str) -> None:
-    """DuckDB 1.5 would cut them from a time with a zone."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    with pq.ParquetFile(path) as file:
-        for column in file.schema_arrow:
-            if pa.types.is_timestamp(column.type) and column.type.tz and column.type.unit == "ns":
-                try:
-                    for batch in file.iter_batches(columns=[column.name]):
-                        batch[0].cast(pa.timestamp("us", "UTC"))
-                except pa.ArrowInvalid:
-                    raise Unreadable(
-                        f"{name} has nanoseconds in {column.name}. Round them, or use Python 3.11."
-                    ) from None

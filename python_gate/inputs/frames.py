@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection, Error, __version__
 
 from python_gate.batch import ROW
-from python_gate.inputs import kinds, objects
+from python_gate.inputs import kinds, nanoseconds, objects
 from python_gate.inputs.kinds import Type
 from python_gate.inputs.source import Arrived, Source, Unreadable, counted_index, is_pandas_index, limit_columns, slot
 
@@ -49,7 +49,7 @@ def from_stream(data: Any, con: DuckDBPyConnection) -> Source:
         raise Unreadable(f"A column has a type outside Arrow, such as polars' Int128 ({error}). Cast it.") from None
     limit_columns(table.num_columns, "The table")
     pairs = zip(table.column_names, table.columns, strict=True)
-    columns = [(name, array, False) for name, array in pairs if not is_pandas_index(name)]
+    columns = [(name, *_streamed(data, name, array)) for name, array in pairs if not is_pandas_index(name)]
     if index := counted_index((table.schema.metadata or {}).get(b"pandas"), table.column_names, len(table)):
         columns.insert(0, (index[0], pa.array(index[1], pa.int64()), False))
     return from_arrays(columns, len(table), con)
@@ -120,6 +120,14 @@ def _label(name: object) -> str:
     return "_".join(str(part) for part in name if part != "") if isinstance(name, tuple) else str(name)
 
 
+def _streamed(data: Any, name: str, array: Any) -> tuple[Any, bool]:
+    """polars streams an `Object` column as the objects' addresses, so its values are taken from the frame."""
+    is_polars = any(cls.__module__.split(".")[0] == "polars" for cls in type(data).__mro__)
+    if is_polars and data[name].dtype.is_object():
+        return objects.column(data[name].to_list(), name), True
+    return array, False
+
+
 def _array(values: Any, name: str) -> tuple[Any, bool]:
     dtype = values.dtype
     if dtype.name == "category":
@@ -165,11 +173,9 @@ def _readable(array: Any, name: str) -> Any:
         if micro is None and arrow.tz and __version__ < "2":  # DuckDB 1.5 would cut the nanoseconds
             return array.cast(pa.large_string())
         return array if micro is None else micro
-    if pa.types.is_duration(arrow) and arrow.unit == "ns":
-        try:
-            return array.cast(pa.duration("us"))
-        except pa.ArrowInvalid:
-            raise Unreadable(f"Column {name!r} has durations finer than DuckDB's microsecond. Round them.") from None
+    nanoseconds.refuse_in_array(array, name)
+    if arrow == pa.duration("ns"):
+        return array.cast(pa.duration("us"))
     return array
 
 

@@ -6,6 +6,7 @@ import dataclasses
 import datetime as dt
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from enum import Enum
@@ -19,7 +20,12 @@ from python_gate.inputs.source import MAX_DEPTH, Unreadable
 _PLAIN = {str: pa.large_string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(), bytes: pa.large_binary()}
 _PLAIN[dt.date] = pa.date32()
 _MISSING = ("NoneType", "NAType", "NaTType")  # by name, so that records don't need pandas
+_ADDRESS = re.compile(r"<.* at 0x[0-9a-fA-F]+.*>")
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+
+
+class _Unstorable(Exception):
+    """Its text says what a column has, and what to do about it."""
 
 
 def column(values: Sequence[Any], name: str, decimals: bool = True) -> Any:
@@ -40,6 +46,8 @@ def column(values: Sequence[Any], name: str, decimals: bool = True) -> Any:
         raise Unreadable(
             f"Column {name!r} holds half of a surrogate pair, which is no text. Fix its encoding."
         ) from None
+    except _Unstorable as error:
+        raise Unreadable(f"Column {name!r} has {error}") from None
     except RecursionError:
         raise Unreadable(f"Column {name!r} is nested deeper than the limit of {MAX_DEPTH}. Flatten it.") from None
 
@@ -119,8 +127,18 @@ def _json(value: Any, depth: int) -> str:
         return "[" + ",".join(sorted(_json(item, depth + 1) for item in value)) + "]"
     if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
         return "[" + ",".join(_json(item, depth + 1) for item in value) + "]"
+    return _as_text(value)
+
+
+def _as_text(value: Any) -> str:
+    """A JSON string, for a value of a type that JSON lacks."""
     if isinstance(value, bytes):  # as DuckDB writes and reads a blob
         return _encode("".join(chr(b) if 32 <= b < 127 and b not in b"\\'\"" else f"\\x{b:02X}" for b in value))
     if isinstance(value, dt.timedelta):
+        if getattr(value, "nanoseconds", 0):
+            raise _Unstorable("durations finer than DuckDB's microsecond. Round them.")
         return f'"{value.days} days {value.seconds}.{value.microseconds:06} seconds"'
-    return _encode(str(value))
+    text = str(value)
+    if _ADDRESS.fullmatch(text):
+        raise _Unstorable(f"a {type(value).__name__}, whose text is its address in memory. Convert it to plain values.")
+    return _encode(text)

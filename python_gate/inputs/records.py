@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, count, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
@@ -14,7 +14,17 @@ from python_gate.batch import MALFORMED, ROW
 from python_gate.errors import ContractError
 from python_gate.inputs import frames, objects, progress
 from python_gate.inputs.kinds import NULL
-from python_gate.inputs.source import FILE, LINE, Source, limit_columns, slot, stack
+from python_gate.inputs.source import (
+    FILE,
+    LINE,
+    MAX_CELLS,
+    MAX_SPARSENESS,
+    Source,
+    Unreadable,
+    limit_columns,
+    slot,
+    stack,
+)
 
 CHUNK = 50_000
 _numbers = count()
@@ -25,31 +35,64 @@ class Malformed:
     text: str
 
 
+class Chunk(NamedTuple):
+    items: list[Any]  # an item that is no dict is a malformed row
+    lines: Sequence[int] = ()  # where each is in its file
+
+
 def from_records(data: Iterable[Any], con: DuckDBPyConnection, decimals: bool) -> Source:
-    def chunks() -> Iterator[Source]:
+    def chunks() -> Iterator[Chunk]:
         items, first = iter(data), True
         while (chunk := list(islice(items, CHUNK))) or first:
             if first and chunk and not any(isinstance(item, Mapping) for item in chunk):
                 raise ContractError(
                     f"The data's items are of type {type(chunk[0]).__name__}. Give each row as a dict, by column name."
                 )
-            yield from_chunk(chunk, con, decimals)
+            yield Chunk(chunk)
             first = False
 
-    return gather(chunks(), con, "records")
+    return from_chunks(chunks(), con, decimals, "records")
 
 
-def from_chunk(items: list[Any], con: DuckDBPyConnection, decimals: bool, lines: Sequence[int] = ()) -> Source:
-    """An item that is no dict is a malformed row."""
-    extras = {LINE: pa.array(lines, pa.int64())} if lines else {}
-    if set(map(type, items)) - {dict}:
-        texts = [None if isinstance(item, Mapping) else _text(item) for item in items]
-        items = [item if isinstance(item, Mapping) else {} for item in items]
-        extras |= {MALFORMED: pa.array(texts, pa.large_string())} if any(texts) else {}
-    keys = dict.fromkeys(chain.from_iterable(items))
-    limit_columns(len(keys), "The batch")
-    columns = [(str(key), [item.get(key) for item in items]) for key in keys]
-    return from_lists(columns, len(items), con, decimals, extras)
+def from_chunks(chunks: Iterable[Chunk], con: DuckDBPyConnection, decimals: bool, what: str) -> Source:
+    """There must be a chunk, if only an empty one. `what` names the data in the progress counter."""
+    return _gather(_converted(chunks, con, decimals), con, what)
+
+
+def _converted(chunks: Iterable[Chunk], con: DuckDBPyConnection, decimals: bool) -> Iterator[Source]:
+    """Each key costs a cell in every row, so the cells are counted before any is made."""
+    all_keys: set[Any] = set()
+    rows = 0
+    given = 0
+    for items, lines in chunks:
+        extras = {LINE: pa.array(lines, pa.int64())} if lines else {}
+        if set(map(type, items)) - {dict}:
+            texts = [None if isinstance(item, Mapping) else _text(item) for item in items]
+            items = [item if isinstance(item, Mapping) else {} for item in items]
+            extras |= {MALFORMED: pa.array(texts, pa.large_string())} if any(texts) else {}
+        keys = dict.fromkeys(chain.from_iterable(items))
+        all_keys.update(keys)
+        rows += len(items)
+        given += sum(map(len, items))
+        limit_columns(len(all_keys), "The batch")
+        _limit_sparseness(rows, len(all_keys), given)
+        step = MAX_CELLS // max(len(keys), 1)
+        for start in range(0, len(items) or 1, step):
+            piece = items[start : start + step]
+            columns = [(str(key), [item.get(key) for item in piece]) for key in keys]
+            piece_extras = {name: array.slice(start, step) for name, array in extras.items()}
+            converted = from_lists(columns, len(piece), con, decimals, piece_extras)
+            del columns  # or the lists stay in memory beside the next piece's
+            yield converted
+
+
+def _limit_sparseness(rows: int, keys: int, given: int) -> None:
+    if rows * keys > max(MAX_CELLS, given * MAX_SPARSENESS):
+        raise Unreadable(
+            f"The first {rows:,} records have {keys:,} different keys, and each has few of them. Beyond "
+            f"{MAX_CELLS:,} cells, the limit is that records fill 1 in {MAX_SPARSENESS}. "
+            "Nest the keys that vary under one key, which lands as JSON."
+        )
 
 
 def from_lists(
@@ -66,7 +109,7 @@ def from_lists(
     return source._replace(columns=arrived, arrow=table, extras=(ROW, *extras), typed_cells=True)
 
 
-def gather(chunks: Iterator[Source], con: DuckDBPyConnection, what: str) -> Source:
+def _gather(chunks: Iterator[Source], con: DuckDBPyConnection, what: str) -> Source:
     """One chunk stays in Arrow. More go to temporary tables, which DuckDB spills to disk."""
     first, second = next(chunks), next(chunks, None)
     if second is None:

@@ -16,6 +16,10 @@ from python_gate.inputs.kinds import BIGINT, JSON, NULL, Type, named
 MAX_COLUMNS = 5_000
 MAX_LINE = 16 * 2**20
 MAX_DEPTH = 200
+MAX_MEMBERS = 1_000  # files in one zip
+MAX_UNPACKED = 2 * 2**30  # bytes from one zip
+MAX_CELLS = 10_000_000  # records times keys: so many are converted at once, and may be as sparse as they like
+MAX_SPARSENESS = 200  # cells for each one that a record gives, beyond MAX_CELLS
 
 FILE = "_dq_file"  # which of several files a row came from, from 1
 LINE = "_dq_line"  # its place in that file
