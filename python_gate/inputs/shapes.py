@@ -67,9 +67,9 @@ class Shapes:
         for path, rows in _lists(document):
             if self._matches(path[:1]) or not rows or not isinstance(rows[0], dict):
                 continue
-            if len(path) > 1 and outer:  # a record's own nested value
-                continue
-            if len(self._matches(rows[0])) >= outer:
+            inner = len(self._matches(rows[0]))
+            is_own_value = len(path) > 1 and inner == outer > 0  # a list deep in a record may have an `id` too
+            if inner >= outer and not is_own_value:
                 return True
         return False
 

@@ -52,6 +52,11 @@ def test_a_deep_envelope_names_its_path(tmp_path, columns):
     assert "`records_at`" in said and "body.data" in said
 
 
+def test_a_deep_envelope_may_share_a_name_with_its_rows(tmp_path):
+    file = write(tmp_path, "a.json", f'{{"code": 200, "body": {PAGE}}}')
+    assert "`records_at`" in read(file, TREES).fault("format")
+
+
 @pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
 @pytest.mark.parametrize("columns", [TREES, dict.fromkeys(TREES), {"code": "varchar", "name": "json"}, {}])
 @pytest.mark.parametrize(
@@ -63,6 +68,7 @@ def test_a_deep_envelope_names_its_path(tmp_path, columns):
         FRAME.set_axis(["x", "y"]).to_json(),
         FRAME.to_json(orient="index"),
         FRAME.to_json(orient="split"),
+        FRAME[:1].to_json(orient="split"),
         FRAME.to_json(orient="split", index=False),
         json.dumps(FRAME.to_dict("list")),
         '{"code": {"0": "A", "1": "B"}, "name": {"1": "elm"}}',
