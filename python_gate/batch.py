@@ -36,6 +36,13 @@ class Field(NamedTuple):
     absent: str | None = None  # a boolean column, if only some rows came with this column: true for the others
 
 
+class Hint(NamedTuple):
+    """A setting of the table, with a value that would get a refused file past that refusal."""
+
+    setting: str  # a field of `Settings`
+    value: int | str | tuple[str, ...]  # as that field holds it
+
+
 class Fault(NamedTuple):
     """Something wrong with the batch as a whole."""
 
@@ -45,6 +52,7 @@ class Fault(NamedTuple):
     columns: tuple[str, ...] = ()
     examples: tuple[str, ...] = ()  # values with their places; none of a sensitive column
     blocks: bool = True
+    hints: tuple[Hint, ...] = ()  # alternatives, the likeliest first
 
 
 def refused_by_table(breaks_constraint: bool, examples: tuple[str, ...] = ()) -> Fault:

@@ -14,12 +14,14 @@ from typing import NamedTuple, TextIO
 
 from python_gate import sql
 from python_gate.batch import MALFORMED
-from python_gate.contract import Contract
-from python_gate.inputs import header, lines, progress
+from python_gate.contract import Contract, Settings
+from python_gate.inputs import header, lines, progress, shapes, skips
 from python_gate.inputs.kinds import TEXT
 from python_gate.inputs.source import LINE, MAX_LINE, Arrived, Source, Unreadable, limit_columns, slot
+from python_gate.inputs.splitter import Splitter, quoted
 
 _SMALL = 8 * 2**20
+_SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t|]*\s*', re.IGNORECASE)  # Excel's way to name the separator
 
 
 class Irregular(Exception):
@@ -27,22 +29,46 @@ class Irregular(Exception):
 
 
 class _Layout(NamedTuple):
-    splitter: lines.Splitter
+    splitter: Splitter
     header: list[str]
-    above: list[str]  # the lines down to the header's last
+    above: int  # the lines down to the header's last
+    skipped: int  # of these, the ones that hold something and are not the header
+    ending: str  # of the header's line
+    repeats: skips.Repeats
     quotes_all: bool  # then "" is how the writer spells an empty cell
+    quotes_header: bool  # then its quote marks are no inches
     regular: bool  # so far, each line is one row of the right width
     spaced: bool  # a space follows every separator, and is no part of the cell
     trailing: bool  # every row ends with a separator that the header lacks
 
 
+class _Head(NamedTuple):
+    """The first lines, as one separator splits them."""
+
+    splitter: Splitter
+    top: header.Top
+    found: header.Header
+    texts: list[str]  # of each row
+    starts: list[int]  # the lines above each row, and last, the count of all
+
+    def below(self) -> list[shapes.Row]:
+        return [row for row in self.top.rows[self.found.end :] if shapes.filled(row)]
+
+    def evenness(self) -> float:
+        """The share of the rows that are as wide as the header."""
+        widths = [len(row) for row in [*self.top.rows[self.found.start : self.found.end], *self.below()]]
+        return widths.count(len(self.found.cells)) / len(widths)
+
+    def rank(self) -> tuple[int, bool, float, int]:
+        """Of two separators that split evenly, the one with the higher header wins."""
+        return self.found.matches, len(self.found.cells) > 1, self.evenness(), -self.found.start
+
+
 def read(
     path: Path, name: str, suffix: str, contract: Contract, wanted: set[str], careful: bool, spool: Callable[[], Path]
 ) -> Source:
-    commas = any(column.decimal_mark == "," for column in contract.columns)
-    separators = "\t,;|" if suffix == ".tsv" else ";,\t|" if commas else ",;\t|"
-    layout = _layout(path, name, wanted, separators)
-    limit_columns(len(layout.header), name)
+    layout = _layout(path, name, suffix, contract, wanted)
+    splitter = layout.splitter
     named = zip(header.names(layout.header), layout.header, strict=True)
     source = Source(
         "",
@@ -50,28 +76,31 @@ def read(
         None,
         extras=(),
         infers="anything",
-        semicolons=layout.splitter.separator == ";",
+        semicolons=splitter.separator == ";",
         small=path.stat().st_size <= _SMALL,
         name=name,
         unit="line",
-        above=len(layout.above),
+        above=layout.above,
+        skipped=layout.skipped,
         keeps_empty_rows=len(layout.header) == 1,
     )
     slots = [slot(index) for index in range(len(layout.header))]
-    if careful or not layout.regular or len(slots) == 1:
-        _sort(path, sorted_ := spool(), name, layout)
+    needs_python = contract.settings.skip_lines is not None or splitter.backslash or splitter.separator == " "
+    if careful or needs_python or not layout.regular or len(slots) == 1:
+        skipped = _sort(path, sorted_ := spool(), name, layout, contract.settings)
         options = f"header=false, new_line='\\n', allow_quoted_nulls={sql.literal(layout.quotes_all)}"
-        scan = _scan(sorted_, [LINE, MALFORMED, *slots], layout, options, 3 * MAX_LINE)
-        return source._replace(relation=scan, extras=(LINE, MALFORMED))
-    if len(layout.above) > 1:  # DuckDB's `skip` has its own idea of a line
+        scan = _scan(sorted_, [LINE, MALFORMED, *slots], _written_with(splitter), options, 3 * MAX_LINE)
+        return source._replace(relation=scan, extras=(LINE, MALFORMED), skipped=layout.skipped + skipped)
+    if layout.above != 1:  # DuckDB's `skip` has its own idea of a line
         with _text(path) as file, (path := spool()).open("w", encoding="utf-8", newline="") as rest:
-            rest.write(layout.splitter.separator.join(slots) + _ending(layout.above[-1]))
-            for _ in layout.above:
+            rest.write(splitter.separator.join(["x"] * len(slots)) + layout.ending)
+            for _ in range(layout.above):
                 file.readline()
             shutil.copyfileobj(file, rest, 2**20)
     # With the usual null text, DuckDB would accept one empty cell too many, and with it a row whose cells have shifted.
-    ending = sql.literal(_ending(layout.above[-1]).encode("unicode_escape").decode())
-    scan = _scan(path, slots, layout, f"header=true, new_line={ending}, nullstr=chr(10), force_not_null={slots}", 2**21)
+    ending = sql.literal(layout.ending.encode("unicode_escape").decode())
+    options = f"header=true, new_line={ending}, nullstr=chr(10), force_not_null={slots}"
+    scan = _scan(path, slots, splitter, options, 2**21)
     pool = ThreadPoolExecutor(1)
     counted = pool.submit(_count, path, layout)
     pool.shutdown(wait=False)
@@ -84,12 +113,13 @@ def read(
     return source._replace(relation=f"(select {values} from {scan})", confirm=confirm)
 
 
-def _scan(path: Path, columns: list[str], layout: _Layout, options: str, longest: int) -> str:
+def _scan(path: Path, columns: list[str], splitter: Splitter, options: str, longest: int) -> str:
     types = ", ".join(f"'{column}': '{'bigint' if column == LINE else 'varchar'}'" for column in columns)
     size = path.stat().st_size + 1024  # DuckDB allocates its buffers whatever the size of the file
+    quote = sql.literal('"' if splitter.quotes else "")
     return (
         f"read_csv({sql.literal(glob.escape(str(path)))}, auto_detect=false, columns={{{types}}}, {options}, "
-        f"delim={sql.literal(layout.splitter.separator)}, quote='\"', escape='\"', comment='', strict_mode=true, "
+        f"delim={sql.literal(splitter.separator)}, quote={quote}, escape={quote}, comment='', strict_mode=true, "
         f"compression='none', hive_partitioning=false, max_line_size={min(longest, size)}, "
         f"buffer_size={min(max(longest, 2**23), size)})"
     )
@@ -103,81 +133,134 @@ def _lines(file: TextIO) -> Iterator[str]:
     return iter(partial(file.readline, MAX_LINE + 1), "")
 
 
-def _ending(line: str) -> str:
-    return line[len(line.rstrip("\r\n")) :] or "\n"
-
-
-def _layout(path: Path, name: str, wanted: set[str], separators: str) -> _Layout:
-    head, size = [], 0
+def _first_lines(path: Path, name: str) -> list[str]:
+    first, size = [], 0
     with _text(path) as file:
         for line in islice(_lines(file), header.HEAD):
-            head.append(line)
+            first.append(line)
             if len(line) > MAX_LINE:
                 raise Unreadable(
-                    f"{name} line {len(head)} is over the limit of {MAX_LINE >> 20} MiB. Check its line ends."
+                    f"{name} line {len(first)} is over the limit of {MAX_LINE >> 20} MiB. Check its line ends."
                 )
-            if (size := size + len(line)) > 2**20 and len(head) > 10:
+            if (size := size + len(line)) > 2**20 and len(first) > 10:
                 break
-    best = None
-    for separator in separators:
-        if best and not any(separator in line for line in head):
-            continue
-        splitter, rows, ends, texts = lines.Splitter(separator), [], [], []
-        at = 0
-        while at < len(head):
-            more = splitter.rest(head[at], iter(head[at + 1 :])) or []
-            texts.append("".join([head[at], *more]).rstrip("\r\n"))
-            rows.append(splitter.cells(texts[-1]) or [texts[-1]])
-            ends.append(at := at + 1 + len(more))
-        found = header.find(rows, wanted)
-        if found and (best is None or (found[0], -found[1]) > best[0]):  # of two that split evenly, the higher header
-            index, cells = found[1], rows[found[1]]
-            below = [row for row in rows[index + 1 :] if any(row)]
-            trailing = bool(below) and all(len(row) == len(cells) + 1 and not row[-1] for row in below)
-            spaced = separator + " " in texts[index] and all(map(splitter.spaced, texts[index:]))
-            regular = not spaced and ends[-1] - ends[index] == len(rows) - index - 1 and found[0][2] == 1
-            quotes_all = len(cells) == 1 or texts[index].count('"') >= 2 * len(cells)
-            best = (
-                (found[0], -found[1]),
-                _Layout(splitter, cells, head[: ends[index]], quotes_all, regular, spaced, trailing),
-                texts[index],
-            )
-    if best is None:
+    return first
+
+
+def _separators(first: list[str], suffix: str, contract: Contract) -> list[str]:
+    """Those worth trying, the likeliest first."""
+    if contract.settings.separator:
+        return [contract.settings.separator]
+    if first and (named := _SEP_LINE.fullmatch(first[0])):
+        return [named[1]]
+    commas = any(column.decimal_mark == "," for column in contract.columns)
+    usual = "\t,;|" if suffix == ".tsv" else ";,\t|" if commas else ",;\t|"
+    return [usual[0], *(each for each in usual[1:] if any(each in line for line in first))]
+
+
+def _head(first: list[str], separator: str, contract: Contract, wanted: set[str]) -> _Head | None:
+    settings = contract.settings
+    splitter = Splitter(separator, settings.quote != "none", settings.escape == "backslash")
+    rows: list[list[str]] = []
+    texts, starts = [], [0]
+    while (at := starts[-1]) < len(first):
+        is_skipped = skips.is_listed(settings.skip_lines, first[at], separator)
+        is_skipped = is_skipped or (at == 0 and bool(_SEP_LINE.fullmatch(first[0])))
+        more = [] if is_skipped else splitter.rest(first[at], iter(first[at + 1 :])) or []
+        text = "".join([first[at], *more]).rstrip("\r\n")
+        is_skipped = is_skipped or skips.is_listed(settings.skip_lines, text, separator)
+        rows.append([] if is_skipped else splitter.cells(text) or [text])
+        texts.append(text)
+        starts.append(at + 1 + len(more))
+    top = header.Top(rows, contract, wanted)
+    found = top.find()
+    return _Head(splitter, top, found, texts, starts) if found else None
+
+
+def _layout(path: Path, name: str, suffix: str, contract: Contract, wanted: set[str]) -> _Layout:
+    first = _first_lines(path, name)
+    tried = (_head(first, separator, contract, wanted) for separator in _separators(first, suffix, contract))
+    head = max(filter(None, tried), key=_Head.rank, default=None)
+    if head is None:
         raise Unreadable(f"{name} is empty: it has no header. Export it again.")
-    if "\0" in best[2]:
+    splitter, top, found, texts, starts = head
+    cells, line = found.cells, texts[found.start]
+    limit_columns(len(cells), name)
+    if "\0" in line:
         raise Unreadable(f"{name} has NUL bytes in its header. If it is text, set `encoding`, such as utf-16-le.")
-    if best[1].splitter.cells(best[2]) is None:
-        raise Unreadable(f"{name} has a quote in its header that is never closed. Close it, or double it.")
-    return best[1]
+    if found.end > found.start and splitter.cells(line) is None:
+        raise lines.unclosed(f"{name} has a quote in its header", line)
+    top.check(found, name, [f"line {start + 1}" for start in starts])
+    below = head.below()
+    shown = [text for text, row in zip(texts[found.start :], top.rows[found.start :], strict=True) if row]
+    spaced = splitter.separator != " " and splitter.separator + " " in shown[0] and all(map(splitter.spaced, shown))
+    is_line_a_row = starts[-1] - starts[found.end] == len(texts) - found.end
+    titles = first[: starts[found.start]]
+    last = first[max(starts[found.end] - 1, 0)]
+    return _Layout(
+        splitter,
+        cells,
+        above=starts[found.end],
+        skipped=sum(1 for title in titles if title.strip(splitter.separator + ' \t\r\n"')),
+        ending=last[len(last.rstrip("\r\n")) :] or "\n",
+        repeats=skips.Repeats(top.rows, found),
+        quotes_all=splitter.quotes and (len(cells) == 1 or line.count('"') >= 2 * len(cells)),
+        quotes_header=found.end > found.start and line.startswith('"'),
+        regular=not spaced and is_line_a_row and head.evenness() == 1,
+        spaced=spaced,
+        trailing=bool(below) and all(len(row) == len(cells) + 1 and not row[-1] for row in below),
+    )
 
 
 def _count(path: Path, layout: _Layout) -> int | None:
-    """The lines below the header; None if the file has quotes that DuckDB alone would read differently."""
+    """The lines below the header; None if one is no record, or has quotes that DuckDB alone would read differently."""
     sep = re.escape(layout.splitter.separator).encode()
     empty = re.compile(rb'""(?:(?<=[%b\r\n]"")|(?<=[%b\r\n] ""))(?!") *(?:[%b\r\n]|\Z)' % (sep, sep, sep))
     reopened = re.compile(rb'" +"')
-    end, count, last = _ending(layout.above[-1])[-1].encode(), 0, b""
+    end, count, last = layout.ending[-1].encode(), 0, b""
     with path.open("rb") as file:
         while block := file.read(2**20):
             count += block.count(end)
-            last = last[-64:] + block
-            if b'"' in last and (reopened.search(last) or (not layout.quotes_all and empty.search(last))):
+            if last:
+                last = last[max(last.rstrip(b"\r\n").rfind(end), 0) :][-(2**20) :] + block  # from the start of a line
+            else:
+                last = block[block.find(end) :]  # without the header
+            has_quotes = layout.splitter.quotes and b'"' in last
+            if has_quotes and (reopened.search(last) or (not layout.quotes_all and empty.search(last))):
+                return None
+            if any(_is_no_record(line, layout) for line in layout.repeats.suspects(last, end)):
                 return None
     return count - last[len(last.rstrip(b"\r\n")) :].count(end)
 
 
-def _sort(path: Path, target: Path, name: str, layout: _Layout) -> None:
-    """Writes each record behind two more cells: its line's number and, if it is malformed, its text."""
-    sep, width = layout.splitter.separator, len(layout.header)
-    named = max(index for index, cell in enumerate(layout.header, 1) if cell.strip())
-    spare, blank = range(named, width + 1 + layout.trailing), sep * width
+def _is_no_record(line: str, layout: _Layout) -> bool:
+    cells = layout.splitter.cells(line.strip("\ufeff\r\n")) or [line]
+    return layout.repeats.is_repeat(cells) or layout.repeats.is_other_header(cells)
+
+
+def _written_with(splitter: Splitter) -> Splitter:
+    """How the sorted copy of a file is written."""
+    return splitter if splitter.is_standard else Splitter(",")
+
+
+def _sort(path: Path, target: Path, name: str, layout: _Layout, settings: Settings) -> int:
+    """Writes each record behind two more cells: its line's number and, if it is malformed, its text.
+
+    Returns the number of lines that it skipped.
+    """
+    splitter, width = layout.splitter, len(layout.header)
+    sep = _written_with(splitter).separator
+    spare = range(shapes.width(layout.header), width + 1 + layout.trailing)
+    if layout.quotes_header and settings.quote is None:
+        settings = settings._replace(quote="double")
+    records = lines.Records(name, splitter, width, spare, layout.repeats, settings)
     with _text(path) as file, target.open("w", encoding="utf-8", newline="") as out, progress.counter(name) as show:
-        rest = islice(_lines(file), len(layout.above), None)
-        for start, texts, sound in lines.numbered(rest, layout.splitter, width, spare, name, len(layout.above)):
+        for start, texts, sound in records.numbered(islice(_lines(file), layout.above, None), layout.above):
             if sound:
-                texts = list(map(layout.splitter.unspace, texts)) if layout.spaced else texts
+                texts = list(map(splitter.unspace, texts)) if layout.spaced else texts
+                texts = texts if splitter.is_standard else list(map(splitter.standard, texts))
                 out.write("".join([f"{number}{sep}{sep}{text}\n" for number, text in enumerate(texts, start)]))
             else:
-                quoted = texts[0].replace('"', '""')
-                out.write(f'{start}{sep}"{quoted}"{blank}\n')
+                out.write(f"{start}{sep}{quoted(texts[0])}{sep * width}\n")
             show(start)
+    return records.skipped

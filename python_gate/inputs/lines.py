@@ -2,108 +2,141 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
+from python_gate.batch import Hint
+from python_gate.contract import Settings
+from python_gate.inputs import shapes, skips
 from python_gate.inputs.source import MAX_LINE, Unreadable
+from python_gate.inputs.splitter import Splitter
 
 _BLOCK = 64
-_INSIDE = '[^"]*(?:""[^"]*)*'
 
 
-class Splitter:
-    """RFC 4180 as DuckDB reads it: a quote opens only at the start of a cell, or after one space."""
+class Records:
+    """A sound record has `width` cells. One whose count is in `spare` and differs only by empty cells is evened out."""
 
-    def __init__(self, separator: str) -> None:
-        self.separator = separator
-        sep = re.escape(separator)
-        self._cell = f'(?: ?"{_INSIDE}" *|(?! ?")[^{sep}]*)'
-        self._next = re.compile(f'(?: ?"({_INSIDE})" *|(?! ?")([^{sep}]*))({sep}|\\Z)').match
-        self._written = re.compile(f"(?:^|{sep})({self._cell})").findall
-        self._open = re.compile(f'(?:{self._cell}{sep})* ?"{_INSIDE}').fullmatch
+    def __init__(
+        self, name: str, splitter: Splitter, width: int, spare: range, repeats: skips.Repeats, settings: Settings
+    ) -> None:
+        self.skipped = 0
+        self._name = name
+        self._splitter = splitter
+        self._width = width
+        self._spare = spare
+        self._repeats = repeats
+        self._settings = settings
+        self._whole = splitter.record_of(width).fullmatch
 
-    def record_of(self, width: int) -> re.Pattern[str]:
-        return re.compile(f"{self._cell}(?:{re.escape(self.separator)}{self._cell}){{{width - 1}}}")
+    def numbered(self, lines: Iterator[str], number: int) -> Iterator[tuple[int, list[str], bool]]:
+        """Runs of records: the line of the first, counted on from `number`, their texts, and whether they are sound."""
+        first, gap = True, 0  # empty lines since the last value of a one-column file
+        while block := list(islice(lines, _BLOCK)):
+            texts = [line.rstrip("\r\n") for line in block]
+            self._limit(texts, number)
+            may_repeat = self._repeats.may_be_in("".join(block))
+            has_gaps = self._width == 1 and (gap or not all(map(str.strip, texts)))
+            if not has_gaps and self._are_records(texts, may_repeat):
+                yield number + 1, texts, True
+                number, first = number + len(block), False
+                continue
+            rest = iter(block)
+            for line in rest:
+                start = number = number + 1
+                more = [] if self._is_listed(line) else self._rest(line, chain(rest, lines), start)
+                number += len(more)
+                text = "".join([line, *more]).rstrip("\r\n")
+                if not text.strip(self._splitter.separator + " \t"):
+                    gap += 1
+                    continue
+                if self._is_listed(text) or ((may_repeat or more) and self._is_repeat(text, start)):
+                    self.skipped += 1 + len(more)
+                    gap = 0
+                    continue
+                if gap and self._width == 1 and not first:
+                    yield start - gap, [""] * gap, True
+                first, gap = False, 0
+                evened = self._evened(text)
+                yield start, [evened or text], evened is not None
 
-    def cells(self, record: str) -> list[str] | None:
-        """None if a quote is out of place."""
-        if '"' not in record:
-            return record.split(self.separator)
-        cells, at = [], 0
-        while found := self._next(record, at):
-            cells.append(found[2] if found[1] is None else found[1].replace('""', '"'))
-            if not found[3]:
-                return cells
-            at = found.end()
-        return None
-
-    def spaced(self, record: str) -> bool:
-        """Whether every separator has a space after it, or needs none."""
-        return all(cell[:1] in ' "' for cell in self._written(record)[1:])
-
-    def unspace(self, record: str) -> str:
-        if '"' not in record:
-            return record.replace(self.separator + " ", self.separator)
-        first, *others = self._written(record)
-        return self.separator.join(
-            [first, *(cell if cell.startswith('  "') else cell.removeprefix(" ") for cell in others)]
-        )
-
-    def rest(self, first: str, lines: Iterator[str]) -> list[str] | None:
-        """The lines after `first` that belong to its record; None if its quote is never closed."""
-        more: list[str] = []
-        size, inside = len(first), self._open(first)
-        while inside:
-            line = next(lines, None)
-            if line is None or size > MAX_LINE:
-                return None
-            more.append(line)
-            size += len(line)
-            inside = self._open('"' + line)
-        return more
-
-
-def numbered(
-    lines: Iterator[str], splitter: Splitter, width: int, spare: range, name: str, number: int
-) -> Iterator[tuple[int, list[str], bool]]:
-    """Runs of records: the line of the first, counted on from `number`, their texts, and whether they are sound.
-
-    A sound record has `width` cells. One whose count is in `spare` and differs only by empty cells is evened out.
-    """
-    separator, whole = splitter.separator, splitter.record_of(width).fullmatch
-    first, gap = True, 0  # empty lines since the last value of a one-column file
-    while block := list(islice(lines, _BLOCK)):
-        texts = [line.rstrip("\r\n") for line in block]
+    def _limit(self, texts: list[str], number: int) -> None:
         if max(map(len, texts)) >= MAX_LINE:
             at = number + 1 + texts.index(max(texts, key=len))
-            raise Unreadable(f"{name} line {at} is over the limit of {MAX_LINE >> 20} MiB. Check its line ends.")
-        sounds = [bool(whole(text)) if '"' in text else text.count(separator) == width - 1 for text in texts]
-        if all(sounds) and (width > 1 or (not gap and all(map(str.strip, texts)))):
-            yield number + 1, texts, True
-            number, first = number + len(block), False
-            continue
-        rest = iter(block)
-        for line in rest:
-            start = number = number + 1
-            more = splitter.rest(line, chain(rest, lines)) if '"' in line else []
-            text = "".join([line, *(more or ())]).rstrip("\r\n")
-            sound = bool(whole(text)) if '"' in text else text.count(separator) == width - 1
-            # A stray quote closes at the next one, rows later: they must not vanish into one rejected line.
-            if more is None or (more and not sound and _swallows(more, text, splitter, width)):
-                raise Unreadable(f"{name} has a quote on line {start} that is never closed. Close it, or double it.")
-            number += len(more)
-            if not text.strip(separator + " \t"):
-                gap += 1
-                continue
-            if not sound and (cells := splitter.cells(text)) and len(cells) in spare and not any(cells[width:]):
-                text = text + separator * (width - len(cells)) if len(cells) < width else text[: text.rindex(separator)]
-                sound = True
-            if gap and width == 1 and not first:
-                yield start - gap, [""] * gap, True
-            first, gap = False, 0
-            yield start, [text], sound
+            raise Unreadable(f"{self._name} line {at} is over the limit of {MAX_LINE >> 20} MiB. Check its line ends.")
+
+    def _are_records(self, texts: list[str], may_repeat: bool) -> bool:
+        """Whether each line is one sound record."""
+        if self._settings.skip_lines is not None and any(map(self._is_listed, texts)):
+            return False
+        if may_repeat and next(self._repeats.suspects("\n".join(texts).encode(), b"\n"), None) is not None:
+            return False
+        if self._splitter.is_plain("".join(texts)):
+            separator = self._splitter.separator
+            return {text.count(separator) for text in texts} == {self._width - 1}
+        return all(map(self._whole, texts))
+
+    def _is_listed(self, line: str) -> bool:
+        return skips.is_listed(self._settings.skip_lines, line, self._splitter.separator)
+
+    def _is_repeat(self, text: str, start: int) -> bool:
+        if not self._repeats.may_be_in(text):
+            return False
+        cells = self._splitter.cells(text.removeprefix("\ufeff")) or [text]
+        if self._repeats.is_other_header(cells):
+            raise skips.other_header(self._name, f"line {start}")
+        return self._repeats.is_repeat(cells)
+
+    def _evened(self, text: str) -> str | None:
+        """The record with `width` cells; None if it is malformed."""
+        if self._whole(text):
+            return text
+        cells = self._splitter.cells(text)
+        if not cells or len(cells) not in self._spare or any(cells[self._width :]):
+            return None
+        if len(cells) < self._width:
+            return text + self._splitter.separator * (self._width - len(cells))
+        return text[: text.rindex(self._splitter.separator)]
+
+    def _rest(self, line: str, lines: Iterator[str], start: int) -> list[str]:
+        """The other lines of the record that starts with `line`."""
+        more = self._splitter.rest(line, lines) if '"' in line else []
+        if more == []:
+            return []
+        text = "".join([line, *(more or ())]).rstrip("\r\n")
+        # A stray quote closes at the next one, rows later: they must not vanish into one cell, or one rejected line.
+        if more is None or (not self._whole(text) and self._swallows(more, text)):
+            raise unclosed(f"{self._name} has a quote on line {start}", text)
+        if self._settings.quote is None and self._could_be_rows([line, *more]):
+            raise Unreadable(
+                f"{self._name} has a quote on line {start} that closes on line {start + len(more)}, yet each of these "
+                "lines could be a row. Set `quote: none` if quote marks are text, such as inches, "
+                "or `quote: double` if this is one row.",
+                Hint("quote", "none"),
+                Hint("quote", "double"),
+            )
+        return more
+
+    def _swallows(self, more: list[str], text: str) -> bool:
+        separator = self._splitter.separator
+        return self._splitter.cells(text) is None or any(line.count(separator) >= self._width - 1 for line in more[:-1])
+
+    def _could_be_rows(self, lines: list[str]) -> bool:
+        """Whether the lines of one record would be records too, if quote marks were text."""
+        rows = [line.rstrip("\r\n").split(self._splitter.separator) for line in lines if line.strip()]
+        full = [row for row in rows if len(row) in self._spare]
+        if self._width == 1 or len(full) < 2 or 2 * len(full) <= len(rows) or rows[0] is not full[0]:
+            return False
+        # The cells before the opening quote and after the closing one are sure. Prose has no such values under them.
+        opens = next((index for index, cell in enumerate(rows[0]) if cell.lstrip().startswith('"')), 0)
+        sure = shapes.of_columns([[*rows[0][:opens], "", *rows[-1][opens + 1 :]]])
+        others = [row for row in full[:20] if shapes.fits(row, sure) or not shapes.under(row, sure)]
+        return 2 * len(others) > len(full[:20])
 
 
-def _swallows(more: list[str], text: str, splitter: Splitter, width: int) -> bool:
-    return splitter.cells(text) is None or any(line.count(splitter.separator) >= width - 1 for line in more[:-1])
+def unclosed(where: str, text: str) -> Unreadable:
+    advice = "Close it, or set `quote: none` if quote marks are text"
+    if '\\"' in text:
+        message = f"{where} that is never closed. {advice}, or `escape: backslash` if a backslash escapes them."
+        return Unreadable(message, Hint("escape", "backslash"), Hint("quote", "none"))
+    return Unreadable(f"{where} that is never closed. {advice}.", Hint("quote", "none"))

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from python_gate import sql
-from python_gate.batch import MALFORMED, PLACE_BY_NUMBER, ROW, Fault
+from python_gate.batch import MALFORMED, PLACE_BY_NUMBER, ROW, Fault, Hint
 from python_gate.inputs.kinds import BIGINT, JSON, NULL, Type, named
 
 MAX_COLUMNS = 5_000
@@ -24,9 +24,13 @@ LINE = "_dq_line"  # its place in that file
 class Unreadable(Exception):
     """The data can't be read at all. It never leaves this folder: it becomes the batch's `format` fault."""
 
+    def __init__(self, message: str, *hints: Hint) -> None:
+        super().__init__(message)
+        self.hints = hints
+
     @property
     def fault(self) -> Fault:
-        return Fault("format", "data that can be read whole", str(self))
+        return Fault("format", "data that can be read whole", str(self), hints=self.hints)
 
 
 class Arrived(NamedTuple):
