@@ -58,7 +58,7 @@ class Top:
         if count == 0:
             return self._check_width(found, name)
         here = places[found.start]
-        if count is None and self._has_second_row(found):
+        if count is None and self._has_two_rows(found):
             raise Unreadable(
                 f"{name} seems to have a header of two rows, at {here}. Set `header_rows: 2` to join them, "
                 "`skip_lines` to leave one out, or `header_rows: 1` if the next row is a record.",
@@ -155,7 +155,7 @@ class Top:
         """The row at `index` is the lower of the two if a record follows it."""
         is_upper = any(map(shapes.is_words, self.rows[index + 1 : index + 2]))
         if index and self._heads_groups(index - 1):
-            is_upper = is_upper and self._has_second_row(Header(list(self.rows[index]), index, index + 1))
+            is_upper = is_upper and self._has_lower_row(Header(list(self.rows[index]), index, index + 1))
         likely = index if is_upper else index - 1
         return max(self._pairs(), key=lambda pair: (pair.matches, -abs(pair.start - likely)), default=None)
 
@@ -167,11 +167,13 @@ class Top:
     def _from_contract(self) -> Header:
         columns = list(self._contract.columns)
         usual = self._usual_width()
+        firsts = (next(at for at, cell in enumerate(row) if cell.strip()) for row in self.rows if shapes.filled(row))
+        margin = max(0, min(*firsts, usual - len(columns))) if columns else 0  # empty columns left of the table
         while len(columns) > usual and columns[-1].optional:
             columns.pop()
         cells = [column.from_ or column.name for column in columns] or names([""] * usual)
         start = next(index for index, row in enumerate(self.rows) if shapes.filled(row))
-        return Header(cells, start, start)
+        return Header([""] * margin + cells, start, start)
 
     def _check_width(self, found: Header, name: str) -> None:
         count = len(found.cells)
@@ -181,22 +183,37 @@ class Top:
                 "declare every column, in the file's order. If the cells are split wrongly, set `separator`."
             )
 
-    def _has_second_row(self, found: Header) -> bool:
+    def _has_two_rows(self, found: Header) -> bool:
         if self._wanted and any(pair.matches > found.matches for pair in self._pairs()):
             return True
-        if not found.matches and found.start and self._heads_groups(found.start - 1):
-            upper = self.rows[found.start - 1]
-            if len(set(found.cells)) < len(found.cells) or (upper[0].strip() and not found.cells[0].strip()):
-                return True
+        return self._has_upper_row(found) or self._has_lower_row(found)
+
+    def _has_upper_row(self, found: Header) -> bool:
+        """Whether the row above the header gives its columns a part of their names."""
+        if not found.start or not self._heads_groups(found.start - 1):
+            return False
+        named = [cell for cell in found.cells if cell.strip()]
+        if len(set(named)) < len(named):
+            return True
+        groups = [found.cells[run.start : run.stop] for run in self._merged.get(found.start - 1, ()) if run.start]
+        if any(1 < shapes.filled(group) < len(named) and not self._matches(group) for group in groups):
+            return True
+        return not found.matches and bool(self.rows[found.start - 1][0].strip()) and not found.cells[0].strip()
+
+    def _has_lower_row(self, found: Header) -> bool:
+        """Whether the row under the header holds more headings, or units."""
         nulls = self._contract.settings.null_values
         row = ["" if cell in nulls else cell for row in self.rows[found.end : found.end + 1] for cell in row]
-        if not shapes.is_words(row) or list(map(loose, row)) == list(map(loose, found.cells)):
+        if not shapes.filled(row) or list(map(loose, row)) == list(map(loose, found.cells)):
             return False
         below = [each for each in self.rows[found.end + 1 :] if shapes.filled(each)]
+        lacks_first = not row[0].strip() and bool(below) and all(each[0].strip() for each in below)
+        is_spanned = _spans(found.cells, row)
+        if not shapes.is_words(row):
+            return is_spanned and lacks_first  # such as a year for each column
         columns = shapes.of_columns(below)
         words = [row[index].strip() for index in shapes.under(row, columns)]
-        lacks_first = not row[0].strip() and bool(below) and all(each[0].strip() for each in below)
-        if _spans(found.cells, row):
+        if is_spanned:
             return bool(words) or lacks_first or found.start in self._merged
         is_units = lacks_first or all(map(_UNIT.fullmatch, words))
         is_names = len(set(words)) == len(columns) > 1
@@ -229,6 +246,8 @@ class Top:
 
     def _is_like_header(self, row: Row, found: Header) -> bool:
         """A summary may share a name or two with the table. This row has most of them, or all that are needed."""
+        if len(row) == 1:  # it may have another separator
+            row = re.split("[,;\t|]", row[0])
         own = set(map(loose, row)) - {""}
         theirs = set(map(loose, found.cells)) - {""}
         shared = len(own & theirs)
@@ -251,14 +270,19 @@ def _is_like_record(run: Sequence[Row], found: Header, columns: dict[int, str], 
     if not run or run[0][0].strip().endswith(":"):
         return False
     row, width = run[0], shapes.width(found.cells)
-    if not shapes.width(row) <= width <= len(row) or 2 * shapes.filled(row) <= shapes.filled(found.cells):
+    if 2 * shapes.filled(row) <= shapes.filled(found.cells):
         return False
+    if shapes.width(row) > width:  # a title may hold separators, but two alike are rows
+        return touches and len(run) > 1 and shapes.width(run[1]) == shapes.width(row)
     if set(columns.values()) - {WORDS}:
-        return shapes.fits(row, columns)
+        is_labelled = len(row) < width and shapes.of_cell(row[0]) == WORDS
+        return shapes.fits(row, columns) and not is_labelled
     # In a table of words alone, only the width tells.
+    if shapes.width(row) < width or not shapes.is_words(row):
+        return False
     if width == 1:
         return touches and len(run) > 1
-    return all(shape in (WORDS, None) for shape in map(shapes.of_cell, row)) and (touches or width > 2)
+    return touches or width > 2 or (len(run) > 1 and all(map(shapes.is_words, run)))
 
 
 def _spans(upper: Row, lower: Row) -> bool:

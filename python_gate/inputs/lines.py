@@ -125,7 +125,9 @@ class Records:
         """Whether the lines of one record would be records too, if quote marks were text."""
         rows = [line.rstrip("\r\n").split(self._splitter.separator) for line in lines if line.strip()]
         full = [row for row in rows if len(row) in self._spare]
-        if self._width == 1 or len(full) < 2 or 2 * len(full) <= len(rows) or rows[0] is not full[0]:
+        if self._width == 1:  # any line could be a row, so only a quote mark after a number is doubted
+            return lines[-1].rstrip().removesuffix('"')[-1:].isdigit()
+        if len(full) < 2 or 2 * len(full) <= len(rows) or rows[0] is not full[0]:
             return False
         # The cells before the opening quote and after the closing one are sure. Prose has no such values under them.
         opens = next((index for index, cell in enumerate(rows[0]) if cell.lstrip().startswith('"')), 0)

@@ -29,6 +29,10 @@ def hints(found):
         ("id,tree\n1,secret\nid,name\n3,oak\n", TREES),
         ("1,secret\n2,elm\nid,name\n3,oak\n", TREES),
         ("1,secret\n\nid,name\n3,oak\n", TREES),
+        ("1,secret\n2,elm\nid,name,note\n3,oak,x\n", TREES),
+        ("id;name\n1;secret\nid,name,note\n3,oak,x\n", TREES),
+        ("A,secret\nB,elm\n\ncode,name\nC,oak\n", WORDS),
+        ("A,secret,1\nB,elm,2\ncode,name\nC,oak\n", WORDS),
         ("A,secret\ncode,name\nB,elm\n", WORDS),
         ("1\n2\nid\n3\n", {"id": "integer"}),
         ("ash\nelm\nname\noak\n", {"name": "varchar"}),
@@ -55,6 +59,15 @@ def test_rows_above_the_header_block(csv, text, columns):
 def test_titles_and_summaries_are_skipped_and_counted(csv, above, skipped, columns):
     found = csv(above + STATEMENT, columns)
     assert (found.batch.faults, found.columns["text"], found.batch.skipped) == ((), ["tea", "jam"], skipped)
+
+
+def test_labels_above_a_table_of_words_are_titles(csv):
+    assert csv("Report,Stock,\nBy,Ann,\n,,\ncode,name,town\nA,ash,x\n", WORDS).batch.rows == 1
+
+
+def test_inches_in_a_file_of_one_column(csv):
+    assert "`quote: none`" in csv('v\n"Blue\nPlain\n12"\n').fault("format")
+    assert csv('v\n"two\nlines"\n').batch.rows == 1
 
 
 def test_a_label_with_a_colon_is_a_title(csv):
@@ -101,6 +114,7 @@ TIERS = "shop,plan,,actual,\n,units,value,units,value\na,1,10,2,20\n"
         (TIERS, {"shop": "varchar"}),
         (TIERS, {"plan_units": "integer"}),
         (TIERS, {}),
+        ("shop,plan,\n,2025,2026\na,1,10\n", {"shop": "varchar"}),
         (",plan,plan\nshop,units,value\na,1,10\n", {"shop": "varchar", "plan_units": "integer"}),
         (",plan,,actual,\nshop,units,value,units,value\na,1,10,2,20\nb,1,10,2,20\n", {}),
         ("shop,area\n,m2\na,10\n", {"shop": "varchar"}),

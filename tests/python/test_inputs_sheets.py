@@ -91,6 +91,16 @@ def test_header_rows(book):
     assert list(read(file, header_rows=2).columns) == ["shop", "plan_units", "plan_value", "note"]
 
 
+def test_a_merged_heading_above_the_header(book):
+    file = book(S=[[None, "plan", None], ["shop", "units", "value"], ["a", 1, 10]], merged=["B1:C1"])
+    assert "`header_rows: 2`" in read(file, {"shop": "varchar"}).fault("format")
+    assert read(file, {"shop": "varchar", "units": "integer"}).rows == [("a", "1", "10")]
+
+
+def test_a_table_without_a_header_may_start_anywhere(book):
+    assert read(book(S=[[], [None, 1, 10, "x"]]), SALES, header_rows=0).rows == [("1", "10", "x")]
+
+
 def test_merged_cells_fill_their_range(book):
     rows = [["Shops"], ["region", "shop", "town"], ["North", "a", "x"], [None, "b"], ["South", "c", "y"]]
     found = read(book(S=rows, merged=["A1:C1", "A3:A4", "B4:C4", "A5:A900"]), {"region": "varchar", "shop": "varchar"})
