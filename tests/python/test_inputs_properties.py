@@ -16,7 +16,11 @@ from batches import DATABASE, MISFIT, read, write
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from python_gate.contract import Settings
 from python_gate.inputs import delimited, lines
+from python_gate.inputs.header import Header
+from python_gate.inputs.skips import Repeats
+from python_gate.inputs.splitter import Splitter
 
 TEXT = st.text("ab1 ,;\t\"'\n\r#\\é😀", min_size=1, max_size=6)
 MOMENTS = st.datetimes(dt.datetime(1700, 1, 1), dt.datetime(2200, 1, 1))
@@ -169,6 +173,7 @@ def test_records_end_where_the_csv_module_ends_them(rows):
     rows = [["x", *row] for row in rows]
     csv.writer(text := io.StringIO(newline="")).writerows(rows)
     text.seek(0)
-    splitter = lines.Splitter(",")
-    runs = list(lines.numbered(text, splitter, 4, range(0), "a.csv", 0))
+    splitter = Splitter(",")
+    repeats = Repeats([], Header(["first", "second", "third", "fourth"], 0, 0))
+    runs = list(lines.Records("a.csv", splitter, 4, range(0), repeats, Settings()).numbered(text, 0))
     assert [splitter.cells(record) for _, texts, sound in runs if sound for record in texts] == rows
