@@ -12,7 +12,7 @@ from duckdb import DuckDBPyConnection
 
 from python_gate.contract import Contract
 from python_gate.inputs import records
-from python_gate.inputs.shapes import Shapes
+from python_gate.inputs.envelopes import Shapes
 from python_gate.inputs.source import MAX_DEPTH, MAX_LINE, Source, Unreadable
 
 MAX_DOCUMENT = 2**30
