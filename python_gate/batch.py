@@ -108,6 +108,7 @@ class Batch(NamedTuple):
     place: str = PLACE_BY_NUMBER  # SQL over `relation`: where a row came from, such as "orders.csv line 12"
     changed: Callable[[], str | None] = lambda: None  # names a file that was rewritten since it was first read
     arrow: Any = None  # the pyarrow table that `relation` scans, column for column, if it is one
+    has_keys: bool = False  # its rows are records, each of which may lack a key
     skipped: int = 0  # lines of its files that are no records, and not among `rows`
     fingerprint: Fingerprint | None = None  # taken ahead for a load, and only if need be for a check
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from python_gate.batch import Hint
 from python_gate.contract import Contract
 from python_gate.inputs import matching
 from python_gate.inputs.source import Unreadable, loose
@@ -45,13 +46,13 @@ class Shapes:
         if not isinstance(item, dict) or self._matches(item):
             return
         if any(self._matches(rows[0]) for _, rows in _lists(item) if rows and isinstance(rows[0], dict)):
-            raise Unreadable(_say_envelope(item, where))
+            raise Unreadable(_say_envelope(item, where), *_hints(item))
 
     def refuse_table(self, document: dict[str, Any], where: str) -> None:
         """For a file's only object, which is one record unless it may be a whole table."""
         one_record = "If it is one record, put it in a list: [{...}]."
         if self._wraps_rows(document):
-            raise Unreadable(f"{_say_envelope(document, where)} {one_record}")
+            raise Unreadable(f"{_say_envelope(document, where)} {one_record}", *_hints(document))
         if self._is_columns(document) or self._is_keyed_rows(document) or self._is_split(document):
             raise Unreadable(
                 f"{where} looks like a table kept by column or by index, not as records. Save it as a list of "
@@ -119,6 +120,10 @@ def _lists(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, 
             yield from _lists(item, (*path, key))
     elif isinstance(value, list) and path:
         yield path, value
+
+
+def _hints(envelope: Any) -> list[Hint]:
+    return [Hint("records_at", ".".join(path)) for path, rows in _lists(envelope) if rows and isinstance(rows[0], dict)]
 
 
 def _say_lists(envelope: Any) -> str:

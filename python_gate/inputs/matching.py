@@ -18,6 +18,7 @@ from python_gate.inputs.kinds import Type
 from python_gate.inputs.source import Arrived, Source, fold, loose, slot
 
 _NAMED_FORMATS = "iso, unix_seconds or unix_milliseconds"
+ONCE = "each column once"  # what the check of names expects
 _OURS = (BATCH_ID, LOADED_AT)
 _checked: dict[Column, Type | None] = {}
 
@@ -131,7 +132,7 @@ def match(
             both = f"{matches[key].arrived.name!r} and {arrived.name!r}"
             found = f"{both} are one name, as case and outer spaces don't count. Rename or drop one"
             found += ", or set `extra_columns: ignore`." if matches[key].extra else "."
-            faults.append(Fault("schema", "each column once", found, (matches[key].name,)))
+            faults.append(Fault("schema", ONCE, found, (matches[key].name,)))
         elif key in _OURS or key.startswith("_dq_") or "\0" in key:
             found = f"the batch has a column {arrived.name!r}, a name that the gate can't give it. Rename or drop it."
             faults.append(Fault("schema", f"no column named {BATCH_ID}, {LOADED_AT} or _dq_...", found))

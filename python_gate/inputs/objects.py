@@ -87,11 +87,20 @@ def _of_one_class(values: Sequence[Any], cls: type) -> Any:
             naive = {value.tzinfo is None for value in filled}
             if cls is dt.time:
                 return pa.array(values, pa.time64("us")) if naive == {True} else None
+            if naive == {False} and any(map(_may_be_a_day, filled)):
+                return None  # as text it keeps its offset, and a date is the day that was written
             unit = "ns" if any(getattr(value, "nanosecond", 0) for value in filled) else "us"
             return pa.array(values, pa.timestamp(unit, None if True in naive else "UTC")) if len(naive) == 1 else None
     except (OverflowError, pa.ArrowInvalid):
         pass  # too large for Arrow's type, but not for JSON
     return None
+
+
+def _may_be_a_day(moment: dt.datetime) -> bool:
+    """Whether it is midnight either in its own zone or in UTC, but not in both."""
+    offset = moment.utcoffset()
+    since_midnight = dt.timedelta(hours=moment.hour, minutes=moment.minute, seconds=moment.second)
+    return offset is not None and bool(offset) and not (since_midnight and (since_midnight - offset).seconds)
 
 
 def _cell(value: Any) -> str | None:

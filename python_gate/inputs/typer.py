@@ -257,7 +257,8 @@ class Typer:
         relation, arrow = self.rows.publish(sources, misfits)
         rows = sum(self.rows.counts) - self.rows.empty
         batch = Batch(Relation(relation), rows, tuple(fields), tuple(faults), self.rows.malformed, remembered, where)
-        return batch._replace(arrow=arrow, skipped=self.source.skipped)
+        has_keys = self.source.typed_cells and self.source.infers != "anything"
+        return batch._replace(arrow=arrow, has_keys=has_keys, skipped=self.source.skipped)
 
     def _spelling(self, column: _Column) -> str | None:
         """What the history should remember, and a replay of this batch's rows go by."""

@@ -17,6 +17,7 @@ from python_gate.suggest.reading import CODES, IDS, words
 _PRIVATE = {"email", "phone", "ssn", "iban", "password", "secret", "token", "passport", "dob", "birth", "birthdate"}
 _CHANGES = {"updated", "modified", "loaded", "changed"}
 _VOLUME_ROOM = 20
+_LARGEST = 1e15  # past this a number is a hash or an id, and dbt can't parse a bound beyond 64 bits
 
 
 def guess(table: Table, seen: Profile, now: dt.datetime) -> None:
@@ -76,7 +77,7 @@ def _value_set(seen: Seen) -> Iterator[Test]:
 
 
 def _range(seen: Seen) -> Iterator[Test]:
-    if seen.low is None or seen.high is None or not -1e30 < seen.low <= seen.high < 1e30:
+    if seen.low is None or seen.high is None or not -_LARGEST < seen.low <= seen.high < _LARGEST:
         return
     low, high = Fraction(seen.low), Fraction(seen.high)
     room = max(2 * (high - low) or abs(high) or 1, abs(high) / 100, Fraction(1, 10**9))

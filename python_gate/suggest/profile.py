@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from python_gate import sql
-from python_gate.contract import Column, Contract, Settings
-from python_gate.suggest.reading import NUMBER, TIME, WHOLE, Arrival, common_type, read_file, words
+from python_gate.contract import Column
+from python_gate.errors import ContractError
+from python_gate.suggest.layout import Layout
+from python_gate.suggest.reading import NUMBER, TIME, WHOLE, Arrival, Misfits, common_type, read_file, words
 
 if TYPE_CHECKING:
     from python_gate.inputs.workbench import Connection
@@ -51,6 +53,7 @@ class Profile:
     con: Connection
     sizes: list[int]
     columns: list[Seen]
+    layout: Layout
 
     @property
     def rows(self) -> int:
@@ -61,31 +64,49 @@ class Profile:
         return self.con.execute(f"select count(*) from ({keys})").fetchall() == [(self.rows,)]
 
 
-def profile(con: Connection, files: Sequence[Path], settings: Settings) -> Profile:
-    read = [read_file(con, file, Contract("x", settings=settings), f"{_ROWS}{n}") for n, file in enumerate(files)]
+def profile(con: Connection, files: Sequence[Path], layout: Layout) -> Profile:
+    read = [read_file(con, file, layout.contract(), f"{_ROWS}{n}") for n, file in enumerate(files)]
+    repeated = {name.lower(): name for each in read for name in each.repeated}
     by_name: dict[str, list[Arrival]] = {}
-    for _, arrivals in read:
-        for arrival in arrivals:
-            by_name.setdefault(arrival.name.lower(), []).append(arrival)
+    for arrival in (arrival for each in read for arrival in each.columns if arrival.name.lower() not in repeated):
+        by_name.setdefault(arrival.name.lower(), []).append(arrival)
     query = "select keyword_name from duckdb_keywords() where keyword_category <> 'unreserved'"
     keywords = {word for (word,) in con.execute(query).fetchall()}
-    columns = {}
+    columns = []
     for key, copies in by_name.items():
-        name, plain = copies[0].name, re.fullmatch(r"[a-z_][a-z0-9_]*", key) and key not in keywords
-        kind, why, spelling = common_type(copies)
-        optional = {"optional": True} if len(copies) < len(files) else {}
-        columns[key] = Seen(name, name if plain else sql.name(name), kind, why, spelling | optional)
-
-    # Measure the values as the contract will type them.
-    declared = tuple(_declared(seen.name, seen.type, seen.settings) for seen in columns.values())
-    for n, (file, (_, arrivals)) in enumerate(zip(files, read, strict=True)):
-        if not {(each.name, each.type) for each in arrivals} <= {(seen.name, seen.type) for seen in columns.values()}:
-            read_file(con, file, Contract("x", columns=declared, settings=settings), f"{_ROWS}{n}")
+        name = copies[0].name
+        is_plain = re.fullmatch(r"[a-z_][a-z0-9_]*", key) and key not in keywords
+        kind, why, settings = common_type(copies)
+        if len(copies) < len(files) or any(copy.may_lack for copy in copies):
+            settings |= {"optional": True}
+        columns.append(Seen(name, name if is_plain else sql.name(name), kind, why, settings))
+    if repeated:
+        layout = layout._replace(settings={**layout.settings, "extra_columns": "ignore"})
+        layout.reasons["extra_columns"] = f"{', '.join(repeated.values())}: in the header twice, and so not loaded."
+    _read_as_suggested(con, files, layout, columns, [each.rows for each in read])
     parts = (f"select *, {n} as {_FILE} from {_ROWS}{n}" for n in range(len(files)))
-    con.execute(f"create temp view {_ROWS} as {' union all by name '.join(parts)}")
-    for seen in columns.values():
+    con.execute(f"create or replace temp view {_ROWS} as {' union all by name '.join(parts)}")
+    for seen in columns:
         _measure(con, seen)
-    return Profile(con, [rows for rows, _ in read], list(columns.values()))
+    return Profile(con, [each.rows for each in read], columns, layout)
+
+
+def _read_as_suggested(
+    con: Connection, files: Sequence[Path], layout: Layout, columns: list[Seen], sizes: list[int]
+) -> None:
+    """So the files are known to pass, and values are measured as the contract types them. What doesn't fit is text."""
+    while True:
+        contract = layout.contract([_declared(seen) for seen in columns])
+        try:
+            found = [read_file(con, file, contract, f"{_ROWS}{n}").rows for n, file in enumerate(files)]
+            break
+        except Misfits as misfits:
+            for seen in (seen for seen in columns if seen.name in misfits.names):
+                seen.type = "varchar"
+                seen.why = "not all of them are written alike"
+                seen.settings = {name: value for name, value in seen.settings.items() if name == "optional"}
+    if found != sizes:
+        raise ContractError("Can't tell where the table starts in these files. Give --header-rows or --skip-lines.")
 
 
 def _measure(con: Connection, seen: Seen) -> None:
@@ -112,6 +133,6 @@ def _measure(con: Connection, seen: Seen) -> None:
         seen.counts = dict(con.execute(counts).fetchall())
 
 
-def _declared(name: str, data_type: str, settings: dict[str, Any]) -> Column:
-    formats = (settings["format"],) if "format" in settings else ()
-    return Column(name, data_type, **{**settings, "format": formats})
+def _declared(seen: Seen) -> Column:
+    formats = (seen.settings["format"],) if "format" in seen.settings else ()
+    return Column(seen.name, seen.type, **{**seen.settings, "format": formats})

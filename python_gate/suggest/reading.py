@@ -6,17 +6,20 @@ import re
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from python_gate import sql
 from python_gate.batch import Batch, Field
 from python_gate.contract import Contract
 from python_gate.errors import ContractError
-from python_gate.inputs import spellings, stage
+from python_gate.inputs import matching, spellings, stage
+from python_gate.result import plural
+from python_gate.suggest import money
 
 if TYPE_CHECKING:
     from python_gate.inputs.workbench import Connection
 
+_TEXTS = 5_000  # distinct values by which a column is taken for amounts; the contract is then tried on all
 WHOLE = re.compile(r"u?(tiny|small|big|huge)int|u?integer")
 NUMBER = re.compile(rf"{WHOLE.pattern}|float|double|decimal\(.*\)")
 TIME = re.compile(r"date|timestamp\w*")
@@ -51,6 +54,7 @@ class Arrival:
     whole: bool  # doubles that all fit an integer
     spelling: dict[str, str]  # the settings that say how it is written
     doubt: str  # it has two readings, and was left as text
+    may_lack: bool  # some records have no value for it, so a later batch may have no such key at all
 
 
 def words(name: str) -> list[str]:
@@ -58,19 +62,44 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
 
 
-def read_file(con: Connection, file: Path, contract: Contract, table: str) -> tuple[int, list[Arrival]]:
-    """Put the file's typed rows in a temporary table, and count them."""
+class Misfits(Exception):
+    """These columns don't take a file's values under the types and settings that were chosen for them."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.names = names
+
+
+class Read(NamedTuple):
+    rows: int
+    columns: list[Arrival]
+    repeated: list[str]  # the names that the file has more than once
+
+
+def read_file(con: Connection, file: Path, contract: Contract, table: str) -> Read:
+    """Put the file's typed rows in a temporary table."""
     with closing(stage(file, contract, con)) as staged:
         batch = staged.typed({}, {})
-        faults = [fault.found.rstrip(".") for fault in batch.faults if fault.blocks]
-        faults += [f"{batch.malformed:,} of its lines can't be split into its columns"] if batch.malformed else []
-        faults += [f"a value of {field.name} is not {field.expects}" for field in batch.fields if field.misfit]
+        twice = [fault for fault in batch.faults if fault.expected == matching.ONCE]
+        repeated = [name for fault in twice for name in fault.columns]
+        fields = [field for field in batch.fields if field.lands and field.name not in repeated]
+        blocking = [fault for fault in batch.faults if fault.blocks and not (fields and fault in twice)]
+        typed = {column.name for column in contract.columns if column.data_type not in (None, "varchar")}
+        misfits = [field.name for field in fields if field.misfit]
+        misfits += [name for fault in blocking if fault.test == "type" for name in fault.columns]
+        if typed.intersection(misfits):
+            raise Misfits(misfits)
+        faults = [fault.found.rstrip(".") for fault in blocking]
+        faults += [f"a value of {field.name} is not {field.expects}" for field in fields if field.misfit]
+        if batch.malformed:
+            lines = plural(batch.malformed, "line")
+            faults.append(f"{lines} can't be split into its columns; if they are no records, set `skip_lines`")
         if faults or not batch.rows:
             found = "; ".join(faults) or "it has no rows"
-            raise ContractError(f"Can't learn from {file}: {found}.\nGive `dq suggest` good batches only.")
-        names = sql.names(field.name for field in batch.fields)
+            advice = "Give `dq suggest` good batches only. It takes each such setting as an option: --skip-lines."
+            raise ContractError(f"Can't learn from {file}: {found}.\n{advice}")
+        names = sql.names(field.name for field in fields)
         con.execute(f"create or replace temp table {table} as select {names} from {batch.relation}")
-        return batch.rows, [_arrival(con, batch, field, table) for field in batch.fields]
+        return Read(batch.rows, [_arrival(con, batch, field, table) for field in fields], repeated)
 
 
 def _arrival(con: Connection, batch: Batch, field: Field, table: str) -> Arrival:
@@ -80,7 +109,14 @@ def _arrival(con: Connection, batch: Batch, field: Field, table: str) -> Arrival
     whole = f"bool_and({name} = trunc({name}) and abs({name}) < 1e15)" if kind == "double" else "false"
     [(values, is_whole)] = con.execute(f"select count({name}), {whole} from {table}").fetchall()
     doubt = next((fault.found for fault in batch.faults if field.name in fault.columns), "")
-    return Arrival(field.name, kind, field.raw != field.name, not values, is_whole, _spelling(con, batch, field), doubt)
+    spelling = _spelling(con, batch, field)
+    if kind == "varchar" and not doubt and words(field.name)[-1] not in IDS | CODES:
+        texts = con.execute(f"select distinct {name} from {table} where {name} is not null limit {_TEXTS}").fetchall()
+        if (settings := money.settings_for([text for (text,) in texts])) is not None:
+            kind = "double"
+            spelling = settings
+    may_lack = batch.has_keys and values < batch.rows
+    return Arrival(field.name, kind, field.raw != field.name, not values, is_whole, spelling, doubt, may_lack)
 
 
 def _spelling(con: Connection, batch: Batch, field: Field) -> dict[str, str]:
@@ -101,7 +137,9 @@ def common_type(copies: list[Arrival]) -> tuple[str, str, dict[str, Any]]:
     """A type for these values and the likely next ones, as a misfit blocks its batch; the reason; and the spelling."""
     telling = [copy for copy in copies if not copy.empty and not copy.doubt] or copies
     spelled = [copy.spelling for copy in telling if copy.spelling or not WHOLE.fullmatch(copy.type)]
-    spelling = spelled[0] if spelled and all(each == spelled[0] for each in spelled) else {}
+    spelling = {setting: value for each in spelled for setting, value in each.items()}
+    is_shared = all(each.items() <= spelling.items() and (each or "format" not in spelling) for each in spelled)
+    spelling = spelling if is_shared else {}
     doubt = next((copy.doubt for copy in copies if copy.doubt), "")
     if doubt and not spelling:
         return "varchar", f"{doubt.split(', or `data_type')[0].rstrip('.')}, and its data_type", {}
