@@ -228,7 +228,9 @@ def _count(path: Path, layout: _Layout) -> int | None:
             has_quotes = layout.splitter.quotes and b'"' in last
             if has_quotes and (reopened.search(last) or (not layout.quotes_all and empty.search(last))):
                 return None
-            if any(_is_no_record(line, layout) for line in layout.repeats.suspects(last, end)):
+            if any(
+                _is_no_record(line, layout) for line in layout.repeats.suspects(last, layout.splitter.separator, end)
+            ):
                 return None
     return count - last[len(last.rstrip(b"\r\n")) :].count(end)
 

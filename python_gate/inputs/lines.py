@@ -69,10 +69,10 @@ class Records:
         """Whether each line is one sound record."""
         if self._settings.skip_lines is not None and any(map(self._is_listed, texts)):
             return False
-        if may_repeat and next(self._repeats.suspects("\n".join(texts).encode(), b"\n"), None) is not None:
+        separator = self._splitter.separator
+        if may_repeat and any(self._repeats.suspects("\n".join(texts).encode(), separator, b"\n")):
             return False
         if self._splitter.is_plain("".join(texts)):
-            separator = self._splitter.separator
             return {text.count(separator) for text in texts} == {self._width - 1}
         return all(map(self._whole, texts))
 

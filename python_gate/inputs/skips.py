@@ -51,13 +51,13 @@ class Repeats:
         lower = text.encode().lower()
         return any(len(_found(clues, lower)) >= needed for clues, needed in self._searches)
 
-    def suspects(self, block: bytes, end: bytes) -> Iterator[str]:
+    def suspects(self, block: bytes, separator: str, end: bytes) -> Iterator[str]:
         """The lines of a large block that may be a header or a title. `end` is a line's last byte."""
         lower = block.lower()
         for clues, needed in self._searches:
             present = _found(clues, lower)
             for clue in present[: max(0, len(present) - needed + 1)]:  # a line with enough has one of these
-                for found in re.finditer(re.escape(clue) + rb"(?![a-z0-9])", lower):
+                for found in re.finditer(_as_cell(clue, separator), lower):
                     start = lower.rfind(end, 0, found.start()) + 1
                     stop = lower.find(end, found.end()) + 1 or len(lower)
                     if len(_found(clues, lower[start:stop])) >= needed:
@@ -72,6 +72,12 @@ def _clues(row: Row) -> list[bytes]:
     """Of each cell, a part that any way of writing it keeps."""
     parts = (max(re.split(r'["\\\r\n]', cell.strip()), key=len) for cell in row)
     return list(dict.fromkeys(part.encode().lower() for part in parts if part))
+
+
+def _as_cell(clue: bytes, separator: str) -> bytes:
+    """A pattern for the clue as no part of a longer value. It starts with the clue, which makes the search fast."""
+    text = re.escape(clue)
+    return rb'%b(?<![a-z0-9]%b)(?= *(?:["\\\r\n]|%b|\Z))' % (text, text, re.escape(separator.encode().lower()))
 
 
 def _found(clues: list[bytes], text: bytes) -> list[bytes]:
