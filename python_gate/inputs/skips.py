@@ -55,7 +55,10 @@ class Repeats:
         """The lines of a large block that may be a header or a title. `end` is a line's last byte."""
         lower = block.lower()
         for clues, needed in self._searches:
-            present = _found(clues, lower)
+            # A missing byte shows some forty times sooner than a missing word.
+            present = [clue for clue in clues if all(byte in lower for byte in clue)]
+            if len(present) >= needed:
+                present = [clue for clue in present if lower.rfind(clue) >= 0]
             for clue in present[: max(0, len(present) - needed + 1)]:  # a line with enough has one of these
                 for found in re.finditer(_as_cell(clue, separator), lower):
                     start = lower.rfind(end, 0, found.start()) + 1
