@@ -12,7 +12,7 @@ from duckdb import DuckDBPyConnection
 
 from python_gate.contract import Contract
 from python_gate.inputs import records
-from python_gate.inputs.envelopes import Shapes
+from python_gate.inputs.envelopes import Envelopes
 from python_gate.inputs.source import MAX_DEPTH, MAX_LINE, Source, Unreadable
 
 MAX_DOCUMENT = 2**30
@@ -34,7 +34,7 @@ _decode = json.JSONDecoder(parse_float=_number, object_pairs_hook=_object).decod
 
 def read(path: Path, name: str, lines: bool, contract: Contract, wanted: set[str], con: DuckDBPyConnection) -> Source:
     """`lines` is what the file's name says. What it holds counts for more."""
-    shapes = Shapes(contract, wanted, con)
+    shapes = Envelopes(contract, wanted, con)
     try:
         with path.open(encoding="utf-8-sig") as file:
             opening = [line.strip() for line in file.readlines(2**16) if line.strip()][:2]
@@ -67,14 +67,14 @@ def _parsed(line: str) -> Any:
     return item if isinstance(item, dict) else records.Malformed(line.rstrip("\r\n"))
 
 
-def _check_first_line(opening: list[str], name: str, shapes: Shapes) -> None:
+def _check_first_line(opening: list[str], name: str, shapes: Envelopes) -> None:
     first = _parsed(opening[0])
     if isinstance(first, dict) and not any(opening[1:]):
         shapes.refuse_table(first, name)
     shapes.refuse_envelope(first, name)
 
 
-def _lines(path: Path, name: str, shapes: Shapes) -> Iterator[records.Chunk]:
+def _lines(path: Path, name: str, shapes: Envelopes) -> Iterator[records.Chunk]:
     items: list[Any] = []
     numbers: list[int] = []
     size = 0
@@ -111,7 +111,7 @@ def _document(path: Path, name: str) -> Any:
         raise Unreadable(f"{name} is not valid JSON ({cause}). Export it again.") from None
 
 
-def _rows(document: Any, name: str, shapes: Shapes) -> list[Any]:
+def _rows(document: Any, name: str, shapes: Envelopes) -> list[Any]:
     if not isinstance(document, dict | list):
         raise Unreadable(f"{name} holds a single value, not a list of objects. Check that it is the right file.")
     if isinstance(document, dict) and shapes.records_at:

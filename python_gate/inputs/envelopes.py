@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,8 +13,12 @@ from python_gate.contract import Contract
 from python_gate.inputs import matching
 from python_gate.inputs.source import Unreadable, loose
 
+_PAGE_KEYS = {"data", "results", "records", "rows"}  # where APIs keep a page's records
+_OWN_ID = re.compile(r"(?!request|response|trace|correlation)\w*id")  # a record has one, and an envelope doesn't
+_ENVELOPE_KEYS = 12  # an object with more is a record
 
-class Shapes:
+
+class Envelopes:
     """Judges JSON by what the contract expects. Each `where` is a place for messages, such as `a.jsonl line 3`."""
 
     def __init__(self, contract: Contract, wanted: set[str], con: DuckDBPyConnection):
@@ -45,8 +50,11 @@ class Shapes:
         """For the first of several items: is it a page, with all of the contract's names further in?"""
         if not isinstance(item, dict) or self._matches(item):
             return
-        if any(self._matches(rows[0]) for _, rows in _lists(item) if rows and isinstance(rows[0], dict)):
-            raise Unreadable(_say_envelope(item, where), *_hints(item))
+        is_named_inside = any(self._matches(rows[0]) for _, rows in _lists(item) if rows and isinstance(rows[0], dict))
+        is_usual_page = not self._wanted and any(hint.value in _PAGE_KEYS for hint in _hints(item))
+        if is_named_inside or is_usual_page:
+            own = "If each is one record, declare its columns."
+            raise Unreadable(f"{_say_envelope(item, where)} {own}", *_hints(item))
 
     def refuse_table(self, document: dict[str, Any], where: str) -> None:
         """For a file's only object, which is one record unless it may be a whole table."""
@@ -122,8 +130,12 @@ def _lists(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, 
         yield path, value
 
 
-def _hints(envelope: Any) -> list[Hint]:
-    return [Hint("records_at", ".".join(path)) for path, rows in _lists(envelope) if rows and isinstance(rows[0], dict)]
+def _hints(envelope: dict[str, Any]) -> list[Hint]:
+    """The lists that may be its records; none if it looks like a record itself."""
+    if len(envelope) > _ENVELOPE_KEYS or any(_OWN_ID.fullmatch(loose(key)) for key in envelope):
+        return []
+    paths = [".".join(path) for path, rows in _lists(envelope) if rows and isinstance(rows[0], dict)]
+    return [Hint("records_at", path) for path in [path for path in paths if path in _PAGE_KEYS] or paths]
 
 
 def _say_lists(envelope: Any) -> str:

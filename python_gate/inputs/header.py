@@ -228,7 +228,8 @@ class Top:
         if len(set(alike)) > 1 and all(map(_YEAR.fullmatch, alike)):
             return False  # a column for each year
         recurs = any(cell.strip() and cell == each[index] for each in below for index, cell in enumerate(row))
-        return bool(alike) or recurs
+        kinds = {shapes.of_cell(cell) for cell in row if cell.strip()} - {WORDS}
+        return bool(alike) or recurs or len(kinds) > 1  # no header has both a number and a date
 
     def _table_above(self, found: Header) -> int | None:
         """The first row above the header that is no title."""

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _WIDEST = 300  # columns of a file that has no header
 _LAST = 12  # rows among which a footer is sought
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt\w*|totaal|totale|somme)\b[^\d]{0,30}")
+# A label, a sentence or a mark, unlike the first value of a sparse record.
+_NOTE = re.compile(r":|(\S+\s+){3}|^\W|(?i:^end\b)")
 _WHY = {
     ("header_rows", 0): "The first line looks like a record. Rename the columns, and keep their order.",
     ("header_rows", 2): "The header seems to have two rows. If the second is a record, set 1.",
@@ -92,7 +94,7 @@ def _footer_starts(con: Connection, batch: Batch) -> Iterator[str]:
     for malformed, values in con.execute(query).fetchall():
         filled = [value.strip() for value in json.loads(values) if value and value.strip()]
         first = malformed.strip(' \t",;|') if malformed else next(iter(filled), "")
-        is_note = len(filled) == 1 and len(batch.fields) > 2
+        is_note = len(filled) == 1 and len(batch.fields) > 2 and bool(_NOTE.search(first))
         start = re.match(r'[^\d",;|\t\r\n]{0,30}', first)
         if not (start and re.search(r"[^\W\d_]{2}", start[0]) and (malformed or is_note or _TOTAL.fullmatch(first))):
             return

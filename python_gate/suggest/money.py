@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 
 from python_gate.inputs.fit import NULLS
@@ -24,14 +23,14 @@ def settings_for(values: Sequence[str]) -> dict[str, str] | None:
     if not amounts or len(amounts) < len(found):
         return None
     units = {unit for amount in amounts for unit in (amount["before"], amount["after"]) if unit}
-    marks = Counter(mark for amount in amounts if (mark := _decimal_mark(amount["digits"])))
+    marks = {mark for amount in amounts if (mark := _decimal_mark(amount["digits"]))}
     is_money = any(unicodedata.category(symbol) == "Sc" or symbol == "%" for unit in units for symbol in unit)
     # Without decimals or a currency's symbol, A17 and +4712345678 are codes.
     if len(units) > 1 or len(marks) > 1 or not (marks or is_money):
         return None
     if not marks and any(re.search("[.,]", amount["digits"]) for amount in amounts):
         return None  # $1,500 has two readings
-    settings = {"unit": unit for unit in units} | {"decimal_mark": mark for mark in marks}
+    settings = {setting: min(seen) for setting, seen in (("unit", units), ("decimal_mark", marks)) if seen}
     if any("(" in amount["open"] + amount["sign"] for amount in amounts):
         settings["negative"] = "parentheses"
     elif any("-" in amount["close"] + amount["end"] for amount in amounts):

@@ -82,7 +82,9 @@ def read_file(con: Connection, file: Path, contract: Contract, table: str) -> Re
         twice = [fault for fault in batch.faults if fault.expected == matching.ONCE]
         repeated = [name for fault in twice for name in fault.columns]
         fields = [field for field in batch.fields if field.lands and field.name not in repeated]
-        blocking = [fault for fault in batch.faults if fault.blocks and not (fields and fault in twice)]
+        untyped = {column.name for column in contract.columns if not column.data_type}
+        doubts = [fault for fault in batch.faults if fault.test == "type" and untyped.issuperset(fault.columns)]
+        blocking = [fault for fault in batch.faults if fault.blocks and not (fields and fault in twice + doubts)]
         typed = {column.name for column in contract.columns if column.data_type not in (None, "varchar")}
         misfits = [field.name for field in fields if field.misfit]
         misfits += [name for fault in blocking if fault.test == "type" for name in fault.columns]
