@@ -34,7 +34,7 @@ _decode = json.JSONDecoder(parse_float=_number, object_pairs_hook=_object).decod
 
 def read(path: Path, name: str, lines: bool, contract: Contract, wanted: set[str], con: DuckDBPyConnection) -> Source:
     """`lines` is what the file's name says. What it holds counts for more."""
-    shapes = Envelopes(contract, wanted, con)
+    envelopes = Envelopes(contract, wanted, con)
     try:
         with path.open(encoding="utf-8-sig") as file:
             opening = [line.strip() for line in file.readlines(2**16) if line.strip()][:2]
@@ -43,12 +43,12 @@ def read(path: Path, name: str, lines: bool, contract: Contract, wanted: set[str
         is_list = opening[0].startswith("[") and not (opening[0].endswith("]") and opening[1])
         if one_a_line or (lines and not is_list):
             unit = "line"
-            if not shapes.records_at:
-                _check_first_line(opening, name, shapes)
-            chunks = _lines(path, name, shapes)
+            if not envelopes.records_at:
+                _check_first_line(opening, name, envelopes)
+            chunks = _lines(path, name, envelopes)
         else:
             unit = "record"
-            items = _rows(_document(path, name), name, shapes)
+            items = _rows(_document(path, name), name, envelopes)
             starts = range(0, len(items) or 1, records.CHUNK)
             chunks = (records.Chunk(items[at : at + records.CHUNK]) for at in starts)
         source = records.from_chunks(chunks, con, False, name)
@@ -67,14 +67,14 @@ def _parsed(line: str) -> Any:
     return item if isinstance(item, dict) else records.Malformed(line.rstrip("\r\n"))
 
 
-def _check_first_line(opening: list[str], name: str, shapes: Envelopes) -> None:
+def _check_first_line(opening: list[str], name: str, envelopes: Envelopes) -> None:
     first = _parsed(opening[0])
     if isinstance(first, dict) and not any(opening[1:]):
-        shapes.refuse_table(first, name)
-    shapes.refuse_envelope(first, name)
+        envelopes.refuse_table(first, name)
+    envelopes.refuse_envelope(first, name)
 
 
-def _lines(path: Path, name: str, shapes: Envelopes) -> Iterator[records.Chunk]:
+def _lines(path: Path, name: str, envelopes: Envelopes) -> Iterator[records.Chunk]:
     items: list[Any] = []
     numbers: list[int] = []
     size = 0
@@ -91,8 +91,8 @@ def _lines(path: Path, name: str, shapes: Envelopes) -> Iterator[records.Chunk]:
                 items, numbers, size = [], [], 0
             item = _parsed(line)
             size += len(line)
-            if shapes.records_at:  # pages of an API, one envelope a line
-                items += map(_row, shapes.page(item, f"{name} line {number}"))
+            if envelopes.records_at:  # pages of an API, one envelope a line
+                items += map(_row, envelopes.page(item, f"{name} line {number}"))
             else:
                 items.append(item)
             numbers += [number] * (len(items) - len(numbers))
@@ -111,18 +111,20 @@ def _document(path: Path, name: str) -> Any:
         raise Unreadable(f"{name} is not valid JSON ({cause}). Export it again.") from None
 
 
-def _rows(document: Any, name: str, shapes: Envelopes) -> list[Any]:
+def _rows(document: Any, name: str, envelopes: Envelopes) -> list[Any]:
     if not isinstance(document, dict | list):
         raise Unreadable(f"{name} holds a single value, not a list of objects. Check that it is the right file.")
-    if isinstance(document, dict) and shapes.records_at:
-        items = shapes.page(document, name)
+    if isinstance(document, dict) and envelopes.records_at:
+        items = envelopes.page(document, name)
     elif isinstance(document, dict):
-        shapes.refuse_table(document, name)
+        envelopes.refuse_table(document, name)
         items = [document]
-    elif shapes.records_at:
-        items = [item for number, page in enumerate(document, 1) for item in shapes.page(page, f"{name} page {number}")]
+    elif envelopes.records_at:
+        items = [
+            item for number, page in enumerate(document, 1) for item in envelopes.page(page, f"{name} page {number}")
+        ]
     else:
-        shapes.refuse_envelope(next(iter(document), None), name)
+        envelopes.refuse_envelope(next(iter(document), None), name)
         items = document
     return list(map(_row, items))
 

@@ -179,7 +179,7 @@ def _missing(missing: list[str], part: Source, others: list[str], is_header: boo
         advice = "Give the column its heading with `from`, or declare it `optional`."
     else:
         advice = "No line near its top names any declared column: check that it is the right file."
-        advice += " If it has no header, set `header_rows: 0`."
+        advice += " If it has no header, set `header_rows: 0`; if its cells aren't split, set `separator`."
     return Fault("schema", "every declared column", f"{found}. {advice}", tuple(missing))
 
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from projects import dbt_results, make_project, run
 
-from python_gate import Gate, draft
+from python_gate import ContractError, Gate, draft
 from python_gate.cli import main
 from python_gate.suggest import suggest
 
@@ -181,3 +181,86 @@ def test_any_text_survives_yaml_and_jinja(text):
     table = draft.Table("s", "t", tests=[draft.Test("x", {"values": [text]}, why=text)])
     [test] = yaml.safe_load(draft.document([table], text))["sources"][0]["tables"][0]["data_tests"]
     assert jinja2.Template(test["x"]["arguments"]["values"][0]).render() == text
+
+
+def learned(tmp_path, name, text):
+    (tmp_path / name).write_text(text, encoding="utf-8")
+    table, columns = table_of(tmp_path / name)
+    return table["config"]["meta"]["dq"], columns
+
+
+def settings_of(column):
+    return column.get("config", {}).get("meta", {}).get("dq", {})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "6/12/15,tea,2.50\n6/12/15,jam,3.00\n",
+        ",311,2002-09-10T23:00:04,paid\n,,,a note\n",
+    ],
+)
+def test_a_first_row_of_data_is_no_header(tmp_path, text):
+    table, columns = learned(tmp_path, "bank.csv", text)
+    assert table["header_rows"] == 0
+    assert all(name.startswith("column_") for name in columns)
+
+
+def test_a_summary_block_and_a_total_are_no_records(tmp_path):
+    text = "Account,NO12\nBalance,5.50\n\nday,text,amount\n2026-03-01,tea,2.50\n2026-03-02,jam,3.00\nTotal,,5.50\n"
+    table, columns = learned(tmp_path, "bank.csv", text)
+    assert [(name, column["data_type"]) for name, column in columns.items()] == [
+        ("day", "date"),
+        ("text", "varchar"),
+        ("amount", "double"),
+    ]
+    assert "Total" in table["skip_lines"]
+
+
+def test_a_sparse_last_record_is_no_footer(tmp_path):
+    table, _ = learned(tmp_path, "people.csv", "name,age,town\nAda,36,Oslo\nBo,41,Rome\nCy Young,,\n")
+    assert "skip_lines" not in table
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (["$1,200.50", "($3.00)"], {"unit": "$", "decimal_mark": ".", "negative": "parentheses"}),
+        (["1.200,50 €", "3,00- €"], {"unit": "€", "decimal_mark": ",", "negative": "trailing"}),
+        (["$1.50", "€2.50"], None),
+        (["$1,500", "$2,250"], None),
+    ],
+)
+def test_money_is_a_number_where_it_has_one_reading(tmp_path, values, expected):
+    path = write_csv(tmp_path / "bank.csv", [{"text": "tea", "amount": value} for value in values])
+    amount = table_of(path)[1]["amount"]
+    assert amount["data_type"] == ("double" if expected else "varchar")
+    assert settings_of(amount) == (expected or {})
+
+
+def test_a_key_that_some_records_lack_is_optional(tmp_path):
+    _, columns = learned(tmp_path, "a.jsonl", '{"id": 1, "note": "x"}\n{"id": 2}\n')
+    assert settings_of(columns["note"]) == {"optional": True}
+    assert settings_of(columns["id"]) == {}
+
+
+def test_pages_are_unwrapped_and_records_are_not(tmp_path):
+    page = json.dumps({"data": [{"id": 1}], "errors": [{"code": 5}], "meta": {"count": 1}})
+    table, columns = learned(tmp_path, "a.jsonl", f"{page}\n{page}\n")
+    assert (table["records_at"], list(columns)) == ("data", ["id"])
+    record = json.dumps({"order_id": 1, "rows": [{"sku": "a"}]})
+    assert list(learned(tmp_path, "b.jsonl", f"{record}\n{record}\n")[1]) == ["order_id", "rows"]
+    with pytest.raises(ContractError, match="put it in a list"):
+        learned(tmp_path, "c.json", record)
+
+
+def test_a_name_that_comes_twice_is_left_out(tmp_path):
+    table, columns = learned(tmp_path, "a.csv", "id,currency,fee,currency\n1,EUR,2,USD\n")
+    assert (table["extra_columns"], list(columns)) == ("ignore", ["id", "fee"])
+
+
+def test_hashes_get_no_bounds_that_stop_dbt(tmp_path):
+    rows = [{"hash": 2**63 - 1 - n if n % 2 else n - 2**63 + 1} for n in range(40)]
+    path = write_csv(tmp_path / "a.csv", rows)
+    project = make_project(tmp_path / "project", files={"models/a.yml": suggest([path], "raw.a")})
+    assert Gate(project).load("raw.a", path).status == "passed"
