@@ -16,6 +16,7 @@ _OF_NUMBERS = {
     r"-?\d(\.\d+)?[eE]\+?\d\d|-?\d{16,}\.0+": "a long number lost digits before it came: export it as text",
 }
 _OF_TIMES = {
+    r"[2-5]\d{4}(\.\d+)?": "for a spreadsheet's day number, format its cells as dates and export it again",
     r"\d{9,10}(\.\d+)?": "for seconds since 1970, set `format: unix_seconds`",
     r"\d{12,13}(\.\d+)?": "for milliseconds since 1970, set `format: unix_milliseconds`",
     r".*:\d\d\.\d{7}.*": "to drop digits that are finer than the type, set `finer_digits: cut`",
@@ -23,9 +24,13 @@ _OF_TIMES = {
     "`format` as plain text, and set `timezone`",
     r"\d\d?[-/.]\d\d?[-/.]\d\d.*": "for another way of writing it, set `format`, which may be a list",
 }
+_OF_ANY = {
+    r"(?i)n[./]?a\.?|none|null|nil|unknown|missing|[-.?]+|#\D+|#DIV/0!": "for a word for null, set `null_values`",
+    r"(?i)(grand |sub)?totals?\b.*": "for a line of totals, set `skip_lines`",
+}
 
 
 def for_misfits(values: Sequence[str], reading: Reading) -> list[str]:
     known = _OF_NUMBERS if reading.target.number else _OF_TIMES if reading.target.temporal else {}
     texts = {value.strip('" ') for value in values}
-    return [words for pattern, words in known.items() if any(re.fullmatch(pattern, text) for text in texts)]
+    return [words for pattern, words in (known | _OF_ANY).items() if any(re.fullmatch(pattern, text) for text in texts)]

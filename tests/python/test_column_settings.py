@@ -68,6 +68,9 @@ def test_any_amount_survives_its_unit_and_its_brackets(cents, unit, before):
     ("value", "data_type", "setting"),
     [
         ("5 €", "double", "`unit`"),
+        ("n/a", "double", "`null_values`"),
+        ("Grand Total", "bigint", "`skip_lines`"),
+        ("46094", "date", "format its cells as dates"),
         ("(5.00)", "double", "`negative: parentheses`"),
         ("5.00-", "double", "`negative: trailing`"),
         ("1772445600", "timestamp", "`format: unix_seconds`"),
