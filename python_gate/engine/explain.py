@@ -134,7 +134,7 @@ def _malformed_lines(arrival: Arrival) -> list[Check]:
         load.contract,
         "format",
         "quarantine" if quarantines(load) else "fail",
-        _READING["format"],
+        "rows that can be read (in a file, `skip_lines` passes over lines that are no records)",
         f"found {plural(count, 'malformed line')}",
         failures=count,
         failing_rows=count,
