@@ -10,15 +10,16 @@ what it `gives`.
 
 import datetime as dt
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
 import yaml
 from projects import make_project, query, table
+from workbooks import workbook
 
 from python_gate import ContractError, DataQualityError, Gate
 
@@ -45,20 +46,7 @@ def data_of(step, folder):
         (folder / name).write_bytes(text.encode(encoding))
         return folder / name
 
-    def book(merged=(), formats=None, **sheets):
-        workbook = openpyxl.Workbook()
-        workbook.remove(workbook.active)
-        for title, rows in sheets.items():
-            sheet = workbook.create_sheet(title)
-            for row in rows:
-                sheet.append(row)
-        for cells in merged:
-            sheet.merge_cells(cells)
-        for cell, number_format in (formats or {}).items():
-            sheet[cell].number_format = number_format
-        workbook.save(folder / "batch.xlsx")
-        return folder / "batch.xlsx"
-
+    book = partial(workbook, folder / "batch.xlsx")
     if "csv" in step:
         return file("batch.csv", step["csv"])
     names = {"pd": pd, "np": np, "pa": pa, "dt": dt, "Decimal": Decimal, "file": file, "book": book}

@@ -10,11 +10,11 @@ import threading
 from contextlib import closing
 
 import duckdb
-import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from batches import DATABASE, MISFIT, contract, read, write
+from workbooks import workbook
 
 from python_gate.errors import ContractError
 from python_gate.inputs import documents, stage
@@ -225,17 +225,6 @@ def test_json_numbers_keep_their_digits(tmp_path):
     assert read(noisy, {"v": "decimal(9,2)"}).types == {"v": "DECIMAL(9,2)", "on": "DATE", "zip": "VARCHAR"}
     assert read(noisy, {"v": "decimal(9,2)"}).columns["v"] == ["0.30"]
     assert "no list at 'rows'" in read(noisy, records_at="rows").fault("format")
-
-
-def workbook(path, **sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    book.save(path)
-    return path
 
 
 def test_xlsx(tmp_path):

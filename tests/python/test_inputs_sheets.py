@@ -3,12 +3,13 @@
 import subprocess
 import sys
 import zipfile
+from functools import partial
 from pathlib import Path
 
-import openpyxl
 import pytest
 import xlsxwriter
 from batches import read
+from workbooks import workbook
 
 SALES = {"id": "integer", "amount": "integer", "note": {"data_type": "varchar", "optional": True}}
 JAN = [["id", "amount"], [1, 10], [2, 20]]
@@ -17,24 +18,7 @@ FEB = [["id", "amount", "note"], [3, 30, "x"]]
 
 @pytest.fixture
 def book(tmp_path):
-    def save(merged=(), formats=None, cells=None, **sheets):
-        """`merged`, `formats` and `cells` are of the last sheet."""
-        workbook = openpyxl.Workbook()
-        workbook.remove(workbook.active)
-        for title, rows in sheets.items():
-            sheet = workbook.create_sheet(title)
-            for row in rows:
-                sheet.append(row)
-        for each in merged:
-            sheet.merge_cells(each)
-        for cell, value in (cells or {}).items():
-            sheet[cell] = value
-        for cell, number_format in (formats or {}).items():
-            sheet[cell].number_format = number_format
-        workbook.save(tmp_path / "a.xlsx")
-        return tmp_path / "a.xlsx"
-
-    return save
+    return partial(workbook, tmp_path / "a.xlsx")
 
 
 @pytest.mark.parametrize("other", [JAN, [["id", "amt", "note"], [1, 10, "x"]], [[1, 10, "x"], [2, 20, "y"]]])
