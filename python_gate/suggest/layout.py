@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _WIDEST = 300  # columns of a file that has no header
 _LAST = 12  # rows among which a footer is sought
-_TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt\w*|totaal|totale|somme)\b[^\d]{0,30}")
+_TOTAL = re.compile(r"(?i)\b(grand |sub)?(totals?|sum|summe|gesamt\w*|totaal|totale|somme)\b:?")
 # A label, a sentence or a mark, unlike the first value of a sparse record.
 _NOTE = re.compile(r":|(\S+\s+){3}|^\W|(?i:^end\b)")
 _WHY = {
@@ -78,16 +78,16 @@ def _footers(con: Connection, file: Path, layout: Layout) -> list[str]:
         batch = staged.typed({}, {})
         if batch.relation is None or batch.has_keys:
             return []
-        starts = list(_footer_starts(con, batch))
-    patterns = [r'[\s",;|]*' + re.escape(start).replace("\\ ", " ") + ".*" for start in dict.fromkeys(starts)]
+        starts = list(_footer_patterns(con, batch))
+    patterns = [rf'[\s",;|]*{start}' for start in dict.fromkeys(starts)]
     if not patterns or len(starts) == batch.rows:
         return []
     with closing(stage(file, layout.having("skip_lines", "|".join(patterns)).contract(), con)) as staged:
         return patterns if staged.typed({}, {}).rows == batch.rows - len(starts) else []
 
 
-def _footer_starts(con: Connection, batch: Batch) -> Iterator[str]:
-    """From the last row upwards, the words with which each total or note starts."""
+def _footer_patterns(con: Connection, batch: Batch) -> Iterator[str]:
+    """From the last row upwards, a pattern for each total or note, from its first words on."""
     cells = ", ".join(f"to_json({name(field.raw)}) ->> '$'" for field in batch.fields)
     line = MALFORMED if batch.malformed else "null"
     query = f"select {line}, to_json([{cells}]) from {batch.relation} order by {ROW} desc limit {literal(_LAST)}"
@@ -96,6 +96,10 @@ def _footer_starts(con: Connection, batch: Batch) -> Iterator[str]:
         first = malformed.strip(' \t",;|') if malformed else next(iter(filled), "")
         is_note = len(filled) == 1 and len(batch.fields) > 2 and bool(_NOTE.search(first))
         start = re.match(r'[^\d",;|\t\r\n]{0,30}', first)
-        if not (start and re.search(r"[^\W\d_]{2}", start[0]) and (malformed or is_note or _TOTAL.fullmatch(first))):
+        is_sparse = len(filled) < len(batch.fields) and len(filled) <= max(2, len(batch.fields) // 2)
+        is_total = _TOTAL.fullmatch(first) or (is_sparse and _TOTAL.search(first))
+        if not (start and re.search(r"[^\W\d_]{2}", start[0]) and (malformed or is_note or is_total)):
             return
-        yield start[0].rstrip()
+        is_whole_cell = start[0].rstrip() == first
+        rest = r'[ "]*([,;|\t].*)?' if is_whole_cell else ".*"  # Total, and not TotalEnergies
+        yield re.escape(start[0].rstrip()).replace("\\ ", " ") + rest

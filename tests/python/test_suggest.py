@@ -2,6 +2,7 @@ import csv
 import datetime as dt
 import json
 import random
+import re
 
 import duckdb
 import pytest
@@ -264,3 +265,12 @@ def test_hashes_get_no_bounds_that_stop_dbt(tmp_path):
     path = write_csv(tmp_path / "a.csv", rows)
     project = make_project(tmp_path / "project", files={"models/a.yml": suggest([path], "raw.a")})
     assert Gate(project).load("raw.a", path).status == "passed"
+
+
+def test_the_pattern_for_a_total_takes_no_record(tmp_path):
+    top = "item,qty,price,note\ntea,2,1.50,a\njam,3,2.00,b\n"
+    assert "skip_lines" not in learned(tmp_path, "a.csv", top + "Total Recall DVD,1,9.00,c\n")[0]
+    assert "skip_lines" in learned(tmp_path, "a.csv", top + "Transactions Total,,3.50,\n")[0]
+    pattern = learned(tmp_path, "a.csv", top + "Total,5,3.50,\n")[0]["skip_lines"]
+    assert re.fullmatch(pattern, '"Total",7,1,')
+    assert not re.fullmatch(pattern, "TotalEnergies,3,1,b")
