@@ -32,12 +32,13 @@ class Records:
     def numbered(self, lines: Iterator[str], number: int) -> Iterator[tuple[int, list[str], bool]]:
         """Runs of records: the line of the first, counted on from `number`, their texts, and whether they are sound."""
         first, gap = True, 0  # empty lines since the last value of a one-column file
+        titles: list[tuple[int, list[str], bool]] = []  # they are records, unless the header follows
         while block := list(islice(lines, _BLOCK)):
             texts = [line.rstrip("\r\n") for line in block]
             self._limit(texts, number)
             may_repeat = self._repeats.may_be_in("".join(block))
             has_gaps = self._width == 1 and (gap or not all(map(str.strip, texts)))
-            if not has_gaps and self._are_records(texts, may_repeat):
+            if not has_gaps and not titles and self._are_records(texts, may_repeat):
                 yield number + 1, texts, True
                 number, first = number + len(block), False
                 continue
@@ -50,15 +51,28 @@ class Records:
                 if not text.strip(self._splitter.separator + " \t"):
                     gap += 1
                     continue
-                if self._is_listed(text) or ((may_repeat or more) and self._is_repeat(text, start)):
+                if self._is_listed(text):
                     self.skipped += 1 + len(more)
                     gap = 0
                     continue
+                if (may_repeat or more) and self._is_repeat(text, start):
+                    gap = 0
+                    if not self._repeats.is_title(self._cells(text)):
+                        self.skipped += 1 + len(more) + len(titles)
+                        titles = []
+                    elif record := self._evened(text):
+                        titles.append((start, [record], True))
+                    else:
+                        self.skipped += 1 + len(more)
+                    continue
+                yield from titles
+                titles = []
                 if gap and self._width == 1 and not first:
                     yield start - gap, [""] * gap, True
                 first, gap = False, 0
                 evened = self._evened(text)
                 yield start, [evened or text], evened is not None
+        yield from titles
 
     def _limit(self, texts: list[str], number: int) -> None:
         if max(map(len, texts)) >= MAX_LINE:
@@ -82,10 +96,13 @@ class Records:
     def _is_repeat(self, text: str, start: int) -> bool:
         if not self._repeats.may_be_in(text):
             return False
-        cells = self._splitter.cells(text.removeprefix("\ufeff")) or [text]
+        cells = self._cells(text)
         if self._repeats.is_other_header(cells):
             raise skips.other_header(self._name, f"line {start}")
         return self._repeats.is_repeat(cells)
+
+    def _cells(self, text: str) -> list[str]:
+        return self._splitter.cells(text.removeprefix("\ufeff")) or [text]
 
     def _evened(self, text: str) -> str | None:
         """The record with `width` cells; None if it is malformed."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 import zipfile
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -133,6 +134,7 @@ class _Sheet:
                     "it again, or set `skip_lines` if the row is a total."
                 )
         self._pad(rows, details.paddings, top)
+        self._scale_percentages(rows, top)
         self._fill_merged(rows, set(numbers), top)
         columns: list[Any] = [
             (label, [_value(rows[at][index]) for at in numbers]) for index, label in enumerate(header.names(top))
@@ -149,18 +151,26 @@ class _Sheet:
     def _records(self, rows: list[list[Any]], found: header.Header, name: str) -> tuple[list[int], set[int]]:
         """The indexes of the rows that are records, and of the others that hold something."""
         repeats = skips.Repeats(self.top.rows, found)
-        numbers = []
+        numbers: list[int] = []
+        titles = 0  # so many of the last numbers are titles, if the header follows
         skipped = set()
         for at, row in enumerate(rows):
             if found.start <= at < found.end or not any(cell != "" and cell != " " for cell in row):
                 continue
             is_suspect = repeats.may_be_in("\t".join([cell for cell in row if type(cell) is str]))
-            if at < found.start or self._is_listed(row) or (is_suspect and repeats.is_repeat(_texts(row))):
+            if at < found.start or self._is_listed(row):
                 skipped.add(at)
+            elif is_suspect and repeats.is_title(_texts(row)):
+                numbers.append(at)
+                titles += 1
+            elif is_suspect and repeats.is_repeat(_texts(row)):
+                skipped.update([at, *(numbers.pop() for _ in range(titles))])
+                titles = 0
             elif is_suspect and repeats.is_other_header(_texts(row)):
                 raise skips.other_header(name, f"row {at + 1}")
             else:
                 numbers.append(at)
+                titles = 0
         if numbers and shapes.filled(found.cells) == 1:  # a gap between its values is a null
             numbers = [at for at in range(numbers[0], numbers[-1] + 1) if at not in skipped]
         return numbers, skipped
@@ -176,6 +186,14 @@ class _Sheet:
             number = _value(rows[row][column])
             if type(number) is int and number >= 0 and (shown := _padded(number, padding)) != str(number):
                 rows[row][column] = shown
+
+    def _scale_percentages(self, rows: list[list[Any]], top: list[str]) -> None:
+        """A sheet stores 5% as 0.05. Under `unit: "%"` it is 5, as in the sheet's CSV."""
+        names = {loose(each.from_ or each.name) for each in self._contract.columns if each.unit == "%"}
+        columns = {index for index, cell in enumerate(top) if loose(cell) in names}
+        for row, column in self._package.percentages(self._xml) if columns else ():
+            if column in columns and row < len(rows) and type(rows[row][column]) in (int, float):
+                rows[row][column] = float(Decimal(repr(rows[row][column])) * 100)
 
     def _fill_merged(self, rows: list[list[Any]], numbers: set[int], top: list[str]) -> None:
         """A record's merged cell fills its range, in the other records and the columns that have a name."""

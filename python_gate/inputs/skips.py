@@ -39,7 +39,11 @@ class Repeats:
         return _trimmed(row) if self._is_one_column else tuple(map(loose, _trimmed(row)))
 
     def is_repeat(self, row: Row) -> bool:
-        return self._key(row) in self._headers or _trimmed(row) in self._titles
+        return self._key(row) in self._headers or self.is_title(row)
+
+    def is_title(self, row: Row) -> bool:
+        """A record may be spelled so too, unless the header follows."""
+        return _trimmed(row) in self._titles and self._key(row) not in self._headers
 
     def is_other_header(self, row: Row) -> bool:
         """Whether the row has most of the header's names, but not as the header has them."""

@@ -19,6 +19,8 @@ _ROW = re.compile(rb"""row\s[^>]*?\br=["'](\d+)""")
 _LONG_COLUMN = re.compile(rb"""r=["']([A-Z]{2,3})\d""")
 _CELL_WITH_VALUE = re.compile(rb"""r=["']([A-Z]+\d+)["'][^>/]*>(?!\s*</)""")
 _PADDING = re.compile(r"[-()/ ]*0(?:[-()/ ]*0)+")
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # what a format prints as it stands
+_BUILT_IN = {"9": "0%", "10": "0.00%"}  # formats that a file names by number alone
 
 
 class Merge(NamedTuple):
@@ -39,6 +41,7 @@ class Workbook:
         # A program that writes formulas and can't calculate them asks Excel to. Saving there drops the request.
         calculation = self._book.find("{*}calcPr")
         self._awaits_calculation = calculation is not None and calculation.get("fullCalcOnLoad") in ("1", "true")
+        self._formats = self._number_formats()
         self._paddings = self._padding_styles()
 
     def xml(self, title: str) -> bytes:
@@ -71,17 +74,24 @@ class Workbook:
             return value in (None, "", "0")
         return not value and kind != "str"  # a formula may give empty text
 
+    def percentages(self, xml: bytes) -> list[Position]:
+        styles = {style for style, code in self._formats.items() if "%" in _LITERAL.sub("", code)}
+        return [at for at, cell in _cells(xml) if cell.get("s", "0") in styles] if styles else []
+
     def _padding_styles(self) -> dict[str, str]:
         """By the number of a style, its format, if that is only zeros and what parts them."""
+        codes = {style: re.sub(r'\[\$-\w+\]|[\\"]|_.|^#+', "", code) for style, code in self._formats.items()}
+        return {style: code for style, code in codes.items() if _PADDING.fullmatch(code)}
+
+    def _number_formats(self) -> dict[str, str]:
+        """By the number of a style, its format for positive numbers."""
         if "xl/styles.xml" not in self._archive.namelist():
             return {}
         styles = ElementTree.fromstring(self._archive.read("xl/styles.xml"))
-        formats = {}
+        formats = dict(_BUILT_IN)
         for each in styles.iterfind("{*}numFmts/{*}numFmt"):
-            code = re.sub(r'\[\$-\w+\]|[\\"]|_.|^#+', "", each.get("formatCode", "").split(";")[0])
-            if _PADDING.fullmatch(code):
-                formats[each.get("numFmtId")] = code
-        used = (style.get("numFmtId") for style in styles.iterfind("{*}cellXfs/{*}xf"))
+            formats[each.get("numFmtId", "")] = each.get("formatCode", "").split(";")[0]
+        used = (style.get("numFmtId", "") for style in styles.iterfind("{*}cellXfs/{*}xf"))
         return {str(number): formats[each] for number, each in enumerate(used) if each in formats}
 
 

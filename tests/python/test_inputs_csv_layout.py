@@ -229,3 +229,9 @@ def test_separator(csv, separator, bad):
     found = csv(text, TREES, separator=separator)
     assert found.rows[:2] == [("1", f"a{separator}b", None), ("2", None, "c")]
     assert csv(f"sep={separator}\n{text}", TREES).rows == found.rows
+
+
+@pytest.mark.parametrize("after", ["", "B,elm\n", "B,elm\n" * 200])
+def test_a_record_that_is_spelled_as_the_title_stays(csv, after):
+    found = csv("Trees\ncode,name\nA,ash\nTrees,\n" + after, WORDS)
+    assert (found.columns["code"][:2], found.batch.skipped) == (["A", "Trees"], 1)

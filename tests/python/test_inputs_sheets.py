@@ -146,3 +146,15 @@ print(read(sys.argv[1], {"id": "integer"}).fault("format"))
 
 def test_a_far_cell_with_only_a_style_is_nothing(book):
     assert read(book(S=JAN, formats={"XFD1048576": "0.0"}), SALES).batch.rows == 2
+
+
+def test_a_title_is_skipped_again_only_above_a_header(book):
+    rows = [["Acme"], ["name", "amount"], ["Beta", 1], ["Acme"], ["Gamma", 2], ["Acme"], ["name", "amount"], ["Acme"]]
+    found = read(book(Sheet=rows), {"name": "varchar", "amount": "integer"})
+    assert (found.columns["name"], found.batch.skipped) == (["Beta", "Acme", "Gamma", "Acme"], 3)
+
+
+def test_a_percentage_is_what_the_sheet_shows_under_that_unit(book):
+    path = book(Sheet=[["a", "b"], [0.07, 0.07], [0.125, 1], [8, 1]], formats={"A2": "0%", "A3": "0.0%", "B2": "0%"})
+    found = read(path, {"a": {"data_type": "double", "unit": "%"}, "b": "double"})
+    assert found.columns == {"a": ["7.0", "12.5", "8.0"], "b": ["0.07", "1.0", "1.0"]}
