@@ -33,7 +33,15 @@ class Field(NamedTuple):
     expects: str = ""  # what fits, in words: "a decimal(9,2)", "a date written as %d/%m/%Y"
     lands: bool = True  # false under `extra_columns: ignore`
     reading: str = ""  # its settings, if they can tell apart values that look the same: a zone, a decimal comma
+    heading: str | None = (
+        None  # its name as it arrived, if that is another; empty if it was taken out of a nested value
+    )
     absent: str | None = None  # a boolean column, if only some rows came with this column: true for the others
+
+    @property
+    def arrived_as(self) -> str:
+        """The name by which a batch is recognised, whatever the contract calls the column."""
+        return (self.heading or self.name).lower()
 
 
 class Hint(NamedTuple):
@@ -98,6 +106,16 @@ class Fingerprint(NamedTuple):
                 yield mine, theirs
 
 
+class FileBytes(NamedTuple):
+    """What recognises the files of a batch, however they are read. The digest is taken only when it is needed."""
+
+    size: int
+    digest: Callable[[], str]
+
+    def __str__(self) -> str:
+        return f"{self.size}-{self.digest()}"
+
+
 class Batch(NamedTuple):
     relation: Relation | None  # can be scanned many times; None when nothing could be read
     rows: int = 0  # malformed lines included
@@ -110,6 +128,7 @@ class Batch(NamedTuple):
     arrow: Any = None  # the pyarrow table that `relation` scans, column for column, if it is one
     has_keys: bool = False  # its rows are records, each of which may lack a key
     skipped: int = 0  # lines of its files that are no records, and not among `rows`
+    file_bytes: FileBytes | None = None  # if it came in regular files
     fingerprint: Fingerprint | None = None  # taken ahead for a load, and only if need be for a check
 
     def raw_values(self, dialect: sql.Dialect) -> str:

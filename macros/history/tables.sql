@@ -13,6 +13,7 @@
       'run_at': 'time', 'recorded_at': 'time', 'batch_id': 'text', 'fingerprint': 'text', 'arrived': 'bigint',
       'loaded': 'bigint', 'quarantined': 'bigint', 'volume_low': 'bigint', 'volume_high': 'bigint', 'spellings': 'text',
       'export_uri': 'text', 'exported_at': 'time', 'batch_number': 'bigint', 'load_mode': 'text', 'text_digests': 'text',
+      'file_digest': 'text',
     },
     'check_results': {
       'run_id': 'text', 'layer': 'text', 'table_name': 'text', 'check_id': 'text', 'check_name': 'text', 'test': 'text',

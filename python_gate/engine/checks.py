@@ -116,6 +116,10 @@ def repeat(contract: Contract, prior: PriorLoad | None, is_named: bool, clock: d
     if prior is None or contract.settings.load != "append":
         return None
     landed = f"batch {prior.batch_id} landed at {prior.first_landed:%Y-%m-%d %H:%M} UTC"
+    if not prior.same_rows and not is_named:
+        found = f"{landed} from the same file, read under other settings; delete the rows with that _batch_id and "
+        found += "discard its rejects, or give a new batch_id if none of the rows is the same"
+        return own(contract, "repeat", "fail", "a file that has not landed", found)
     if not prior.same_rows:
         found = f"{landed} with other rows; give this batch a new batch_id"
         return own(contract, "repeat", "fail", "one batch for each batch_id", found)

@@ -23,10 +23,15 @@ def new_types(
         return {}
     stored = {name.lower(): name for name in shape.columns if name.lower() not in shape.definition.fixed}
     declared = {column.name.lower() for column in contract.columns if column.data_type}
+    spelled = {
+        each.name.lower() for each in contract.columns if each.format or each.timezone or each.decimal_mark == ","
+    }
     wanted: dict[str, list[str]] = {}
     outgrown = []
     for field in batch.fields:
         name = stored.get(field.name.lower())
+        if name and name.lower() in spelled and shape.columns[name] == "VARCHAR":
+            continue  # a cast would read its 1.500 or its 10:00 in another way than the batch's
         if name and name.lower() in declared and field.type != shape.columns[name]:
             wanted[name] = [field.type]
         elif name and name.lower() not in declared and field.misfit and contract.settings.extra_columns == "add":
@@ -68,5 +73,5 @@ def _survives(db: Db, contract: Contract, column: str, old: str, new: str) -> bo
 
 def warning(shape: TableShape, types: Mapping[str, str]) -> Fault:
     changes = ", ".join(f"{name} from {shape.columns[name].lower()} to {kind.lower()}" for name, kind in types.items())
-    found = f"the table changes {changes}; every stored value stays the same"
+    found = f"if this batch lands, the table changes {changes}; every stored value stays the same"
     return Fault("schema", "the table's types", found, tuple(types), blocks=False)

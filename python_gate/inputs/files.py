@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import codecs
 import gzip
+import hashlib
 import os
 import shutil
 import tempfile
 import zlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import duckdb
 
+from python_gate.batch import FileBytes
 from python_gate.contract import Contract
 from python_gate.errors import ContractError
 from python_gate.inputs import archives, delimited, parquet
@@ -59,6 +63,11 @@ class Files:
     def changed(self) -> str | None:
         files = zip(self._names, self._paths, self._stamps, strict=True)
         return next((name for name, path, stamp in files if _stamp(path) != stamp), None)
+
+    def file_bytes(self) -> FileBytes | None:
+        """A pipe has none, as it can't be read again."""
+        sizes = [stamp[1] for stamp in self._stamps if stamp]
+        return FileBytes(sum(sizes), cache(lambda: _digest(self._paths))) if len(sizes) == len(self._paths) else None
 
     def close(self) -> None:
         if self._folder:
@@ -136,6 +145,18 @@ class Files:
 def _start(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(64)
+
+
+def _digest(paths: Sequence[Path]) -> str:
+    """The same in any order. A file that is gone by now counts as empty."""
+    digests = []
+    for path in paths:
+        digest = hashlib.sha256()
+        with suppress(OSError), path.open("rb") as file:
+            while block := file.read(2**20):
+                digest.update(block)
+        digests.append(digest.digest())
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:32]
 
 
 def _stamp(path: Path) -> tuple[int, ...] | None:

@@ -46,7 +46,7 @@ class _Column(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.field.name.lower()
+        return self.field.arrived_as
 
     @property
     def spelt(self) -> str | None:
@@ -64,7 +64,8 @@ class _Sums(NamedTuple):
 
 
 def fingerprint(con: DuckDBPyConnection, batch: Batch) -> Fingerprint:
-    columns = sorted((_column(field, batch.arrow) for field in batch.fields), key=lambda column: column.name)
+    arrived = [field for field in batch.fields if field.heading != ""]
+    columns = sorted((_column(field, batch.arrow) for field in arrived), key=lambda column: column.name)
     sums = _sums(con, batch, columns, in_rows=columns)
     filled = [column for column in columns if column.name not in sums.empty]
     if sums.empty:  # a column of nulls counts as no column

@@ -131,6 +131,8 @@ def match(
         if key in matches:
             both = f"{matches[key].arrived.name!r} and {arrived.name!r}"
             found = f"{both} are one name, as case and outer spaces don't count. Rename or drop one"
+            if key in declared and declared[key].from_:
+                found += ", or declare another column `from` the heading that is left over"
             found += ", or set `extra_columns: ignore`." if matches[key].extra else "."
             faults.append(Fault("schema", ONCE, found, (matches[key].name,)))
         elif key in _OURS or key.startswith("_dq_") or "\0" in key:

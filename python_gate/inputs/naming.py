@@ -28,7 +28,9 @@ def named(
     own = {name: name for name in spelled.values()}
     for wanted, key in ((own, fold), (headings, loose), (own, loose)):
         names |= _matched(source, wanted, names, key)
-    columns = [column._replace(name=names.get(at, column.name)) for at, column in enumerate(source.columns)]
+    columns = list(source.columns)
+    for at, name in names.items():
+        columns[at] = columns[at]._replace(name=name, heading=columns[at].name.strip())
     renamed = source._replace(columns=columns)
     for column in sought:
         if column.name not in names.values() or fold(column.name) in present:
@@ -69,7 +71,8 @@ def _with_path(source: Source, arrived: Source, column: Column, con: DuckDBPyCon
         return source
     value = _exact(document, f"json_extract({document}, {pointer})", keys[-1])
     name = slot(len(source.columns))
-    source = source._replace(columns=[*source.columns, Arrived(column.name, JSON, cells=True)], typed_cells=True)
+    taken_out = Arrived(column.name, JSON, cells=True, heading="")
+    source = source._replace(columns=[*source.columns, taken_out], typed_cells=True)
     if source.arrow is None:
         return source._replace(relation=f"(select *, {value} as {name} from {rows})")
     import pyarrow as pa

@@ -44,6 +44,7 @@ class Arrived(NamedTuple):
     type: Type
     cells: bool = False
     own: Type | None = None  # its type when none is declared or stored, if not `type`
+    heading: str | None = None  # as in `Field`
     unnamed: bool = False  # the header's cell was empty: the column is dropped if its values are too
 
 
@@ -165,14 +166,15 @@ def _numbered(names: Iterable[str]) -> Iterable[tuple[str, int]]:
 
 def _common(columns: list[Arrived]) -> Arrived:
     """The column that holds the values of all these unchanged."""
-    name, unnamed = columns[0].name, all(column.unnamed for column in columns)
+    heading = min((column.heading for column in columns if column.heading is not None), default=None)
+    common = Arrived(columns[0].name, JSON, heading=heading, unnamed=all(column.unnamed for column in columns))
     filled = [column for column in columns if column.type != NULL] or columns
     types = {column.type for column in filled}
     if len({(column.type, column.cells) for column in filled}) == 1:
-        return Arrived(name, filled[0].type, filled[0].cells, filled[0].own, unnamed)
+        return common._replace(type=filled[0].type, cells=filled[0].cells, own=filled[0].own)
     if {each.sql for each in types} <= {"TINYINT", "SMALLINT", "INTEGER", "BIGINT"}:
-        return Arrived(name, BIGINT, unnamed=unnamed)
+        return common._replace(type=BIGINT)
     scale = max(each.scale for each in types)
     if all(each.kind == "decimal" and each.precision - each.scale + scale <= 38 for each in types):
-        return Arrived(name, named(f"DECIMAL(38,{scale})"), unnamed=unnamed)
-    return Arrived(name, JSON, cells=True, unnamed=unnamed)
+        return common._replace(type=named(f"DECIMAL(38,{scale})"))
+    return common._replace(cells=True)

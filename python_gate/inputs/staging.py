@@ -44,10 +44,15 @@ class Staged:
         if not isinstance(data, Files):
             return batch(prepared(data)) if isinstance(data, Source) else Batch(None, faults=(data.fault,))
         wanted = matching.wanted(self._contract, stored)
+
+        def of_files(careful: bool) -> Batch:
+            read = batch(data.read(wanted, prepared, careful))
+            return read._replace(changed=data.changed, file_bytes=data.file_bytes())
+
         try:
             with suppress(Irregular, duckdb.InvalidInputException):
-                return batch(data.read(wanted, prepared, careful=False))._replace(changed=data.changed)
-            return batch(data.read(wanted, prepared, careful=True))._replace(changed=data.changed)
+                return of_files(careful=False)
+            return of_files(careful=True)
         except Unreadable as error:
             return Batch(None, faults=(error.fault,))
         except duckdb.Error as error:  # its text may quote the data

@@ -12,7 +12,7 @@ from python_gate.contract import Column, Contract
 from python_gate.inputs import advice, inference, kinds, layout, matching, spellings, survey
 from python_gate.inputs.fit import DOT, FILLED, MISFIT, THREE_DECIMALS, Reading
 from python_gate.inputs.kinds import JSON, TEXT, Type
-from python_gate.inputs.source import Source, fold, place, slot
+from python_gate.inputs.source import FILE, Source, fold, place, slot
 from python_gate.inputs.spellings import COMMA_MARK, DOT_MARK, JSON_TEXT, NUMBERS, PLAIN, UNPROVEN, matches
 from python_gate.sql import Relation
 
@@ -103,6 +103,8 @@ class Typer:
             negative=settings.negative,
         )
         fixed = bool(spelling or reading.formats or (self.replay and not guessed))
+        if (settings.unit or settings.negative != "minus") and target.number and reading.spelling == PLAIN:
+            fixed = False  # when a replayed row first came, its unit may have hidden how its digits are written
         return _Column(match, settings, reading, remembered, guessed, fixed)
 
     def _sample(self, columns: list[_Column], anywhere: bool) -> bool:
@@ -170,11 +172,21 @@ class Typer:
             if (wary and self._seen(column, THREE_DECIMALS)) or (
                 self._seen(column, MISFIT) and self._values(column, text, f"{misfit} and {other}")
             ):
-                return survey.numbers(self.con, texts, column.remembered, wary)
+                return self._doubt_of_one_dialect(column) or survey.numbers(self.con, texts, column.remembered, wary)
         elif target.temporal and self._seen(column, MISFIT):
             samples = self._values(column, text, f"{misfit} and regexp_matches({text}, '\\d')")
             return survey.times(self.con, texts, samples, target, column.remembered)
         return None
+
+    def _doubt_of_one_dialect(self, column: _Column) -> survey.Finding | None:
+        """Files with semicolons and files without may come from two countries, so neither speaks for the other."""
+        with_semicolons = [str(number) for number, part in enumerate(self.source.parts, 1) if part.semicolons]
+        if not 0 < len(with_semicolons) < len(self.source.parts):
+            return None
+        rows = f"select {_text(column)} as text from {self.rows.column(column.index)}"
+        groups = (f"({rows} where {FILE} {among} ({', '.join(with_semicolons)}))" for among in ("in", "not in"))
+        findings = (survey.numbers(self.con, texts, None, wary=True) for texts in groups)
+        return next((finding for finding in findings if finding.doubt), None)
 
     def _seen(self, column: _Column, bits: int) -> bool:
         return bool(self.rows.seen.get(column.index, 0) & bits)
@@ -226,6 +238,8 @@ class Typer:
             words += advice.for_misfits(misfits, column.reading)
             if column.match.stored and not column.match.declared:
                 words.append("to change the stored column's type, set its `data_type`")
+            elif column.reading.stored:
+                words.append("the stored column can't take its `data_type` by itself, so alter or drop it")
         return f"{words[0]} ({'; '.join(words[1:])})" if words[1:] else words[0]
 
     def _publish(self, columns: list[_Column], faults: list[Fault], where: str) -> Batch:
@@ -250,6 +264,7 @@ class Typer:
                     self._expects(column),
                     lands,
                     _settings(reading),
+                    column.match.arrived.heading,
                 )
             )
             if not doubted and (spelling := self._spelling(column)):

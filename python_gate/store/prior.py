@@ -28,13 +28,18 @@ class _LandedRun(NamedTuple):
     loaded: int
     quarantined: int
     fingerprint: Fingerprint
+    file_digest: str | None
 
 
 def looks_alike(history: History, job: Job, batch: Batch) -> Predicate:
     """Holds of the loads that this batch could be a repeat of. An empty batch repeats one only by its name."""
     if job.batch_id:
         return Predicate(f"batch_id = {history.db.dialect.literal(job.batch_id)}")
-    return Predicate(f"arrived = {batch.rows}") if batch.rows else sql.FALSE
+    return Predicate(f"(arrived = {batch.rows} or {_has_as_many_bytes(batch)})") if batch.rows else sql.FALSE
+
+
+def _has_as_many_bytes(batch: Batch) -> Predicate:
+    return Predicate(f"file_digest like '{batch.file_bytes.size}-%'") if batch.file_bytes else sql.FALSE
 
 
 def with_prior_load(
@@ -78,7 +83,9 @@ class _Search:
                 first_landed = min(other.clock for other in candidates if other.batch_id == load.batch_id)
                 found = PriorLoad(load.batch_id, load.number, first_landed, True, self._is_done(load))
                 return self._with_rejects(found, load) if load.quarantined else found
-        if candidates and self.job.batch_id and self.batch.rows:
+        if not self.job.batch_id:
+            candidates = [load for load in candidates if self._appends and self._is_of_same_files(load)]
+        if candidates and self.batch.rows:
             load = candidates[0]
             return PriorLoad(load.batch_id, load.number, load.clock, same_rows=False, is_done=False)
         return None
@@ -100,17 +107,19 @@ class _Search:
         db = self.history.db
         query = f"""
             select batch_id, number, {db.dialect.microseconds("run_at")}, arrived, loaded, quarantined,
-                fingerprint, text_digests
+                fingerprint, text_digests, file_digest
             from {loads.loads(self.history, self.job.contract.name)} loads
             where {condition} order by recorded_at desc
         """
         found = []
         for row in db.rows(f"{query} limit {limit}" if limit else query):
-            batch_id, number, clock, arrived, loaded, quarantined, fingerprint, texts = row
+            batch_id, number, clock, arrived, loaded, quarantined, fingerprint, texts, file_digest = row
             method, _, digest = (fingerprint or "").rpartition("-")
             spellings = {name: each and Spelling(*each) for name, each in json.loads(texts or "{}").items()}
             fingerprint = Fingerprint(method, digest, spellings)
-            found.append(_LandedRun(batch_id, number, time(clock), arrived, loaded, quarantined, fingerprint))
+            found.append(
+                _LandedRun(batch_id, number, time(clock), arrived, loaded, quarantined, fingerprint, file_digest)
+            )
         return found
 
     def _is_same(self, load: _LandedRun, may_compare_rows: bool) -> bool:
@@ -125,6 +134,13 @@ class _Search:
         if theirs.matches(self._format_1_fingerprint):
             return True
         return may_compare_rows and self._is_same_by_value(load)
+
+    def _is_of_same_files(self, load: _LandedRun) -> bool:
+        """Under another `skip_lines` or `sheet`, the same files give other rows, and some of those are in the table."""
+        files = self.batch.file_bytes
+        if not files or not (load.file_digest or "").startswith(f"{files.size}-"):
+            return False
+        return load.file_digest == str(files) and bool(self._stored_count(load.batch_id))
 
     def _changes_nulls(self, theirs: Fingerprint) -> bool:
         """Where landing again doubles nothing, it counts how a null is written, and whether its column came at all."""

@@ -178,3 +178,15 @@ def test_a_repeated_name_among_ignored_columns_is_harmless(tmp_path):
     assert read(file, {"id": "integer"}, extra_columns="ignore").batch.faults == ()
     assert "`extra_columns: ignore`" in read(file, {"id": "integer"}).fault("schema")
     assert read(file, {"note": "varchar"}, extra_columns="ignore").fault("schema")
+
+
+def test_one_files_decimal_comma_says_nothing_of_a_file_of_another_dialect(tmp_path):
+    (tmp_path / "us.csv").write_text("id,v\n1,1.500\n")
+    (tmp_path / "de.csv").write_text("id;v\n2;1.234,5\n3;1.234,5\n")
+    found = read([tmp_path / "us.csv", tmp_path / "de.csv"], {"id": "integer", "v": "decimal(12,3)"})
+    assert "decimal_mark" in found.fault("type")
+
+
+def test_a_setting_that_is_set_is_not_advised(tmp_path):
+    [field] = [each for each in typed(tmp_path, ["£3"], "double", unit="$").batch.fields if each.misfit]
+    assert "`unit`" not in field.expects

@@ -13,8 +13,8 @@ from python_gate.destinations.spark.dialect import SPARK
 
 def fingerprint(db: Db, batch: Batch) -> Fingerprint:
     """A number or a date counts as its text, so a frame that was read as text is the same batch."""
-    fields = sorted(batch.fields, key=lambda field: field.name.lower())
-    return Fingerprint("2", _digest(db, batch, {field.name.lower(): _arrived(field) for field in fields}))
+    fields = sorted(batch.fields, key=lambda field: field.arrived_as)
+    return Fingerprint("2", _digest(db, batch, {field.arrived_as: _arrived(field) for field in fields}))
 
 
 def format_1_fingerprint(db: Db, batch: Batch) -> Fingerprint:

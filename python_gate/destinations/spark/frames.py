@@ -107,7 +107,8 @@ class Frame:
             items.append(f"{given} is not null and {value} is null as {misfit}")
         lands = not (match.extra and settings.extra_columns == "ignore")
         kind = conversion.type_before_insert(to_table)
-        return Field(match.name, kind, raw, raw_type, misfit, _expects(to_target, to_table), lands), items
+        field = Field(match.name, kind, raw, raw_type, misfit, _expects(to_target, to_table), lands)
+        return field._replace(heading=match.arrived.heading), items
 
 
 def _stored_lengths(db: SparkDb, contract: Contract) -> dict[str, int]:

@@ -1,0 +1,71 @@
+"""What has landed stays right when the settings that read it are edited."""
+
+import pytest
+from projects import make_project, query
+
+from python_gate import DataQualityError, Gate
+
+QUARANTINE = {"row_failures": "quarantine", "max_quarantine_rate": 1}
+
+
+def column(name, data_type, **settings):
+    return {"name": name, "data_type": data_type, "config": {"meta": {"dq": settings}}}
+
+
+def source(name, *columns, **settings):
+    return {"name": name, "columns": list(columns), "config": {"meta": {"dq": settings}}}
+
+
+@pytest.fixture(scope="module")
+def edited(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("edited")
+    key = column("id", "integer")
+    before = [
+        source("total", key, **QUARANTINE),
+        source("heading", key),
+        source("money", key, column("amount", "decimal(9,2)"), **QUARANTINE),
+        source("text", key, column("amount", "varchar")),
+    ]
+    gate = Gate(make_project(folder, before))
+    (folder / "total.csv").write_text("id,amount\n1,2\n2,3\nTotal,5\n")
+    gate.load("s.total", folder / "total.csv")
+    gate.load("s.heading", [{"id": 1, "Betrag": 2.5, "shop": {"town": "Oslo"}}])
+    gate.load("s.money", [{"id": 1, "amount": "2.00"}, {"id": 2, "amount": "$1,200.50"}])
+    gate.load("s.text", [{"id": 1, "amount": "1.500"}])
+    renamed = [column("amount", "double", **{"from": "Betrag"}), column("town", "varchar", **{"from": "shop.town"})]
+    after = [
+        source("total", key, skip_lines="Total,.*", **QUARANTINE),
+        source("heading", key, *renamed),
+        source("money", key, column("amount", "decimal(9,2)", unit="$"), **QUARANTINE),
+        source("text", key, column("amount", "decimal(9,3)", decimal_mark=",")),
+    ]
+    return folder, Gate(make_project(folder, after, package=False))
+
+
+def test_a_file_that_is_read_in_another_way_does_not_land_twice(edited):
+    folder, gate = edited
+    for call in (gate.check, gate.load):
+        try:
+            result = call("s.total", folder / "total.csv")
+        except DataQualityError as error:
+            result = error.result
+        assert (result.status, "the same file" in str(result)) == ("blocked", True)
+    query(folder, "delete from raw.total")
+    assert gate.load("s.total", folder / "total.csv").loaded == 2
+
+
+def test_a_batch_is_known_by_its_own_headings(edited):
+    _, gate = edited
+    assert gate.load("s.heading", [{"id": 1, "Betrag": 2.5, "shop": {"town": "Oslo"}}]).status == "already_loaded"
+
+
+def test_a_replay_reads_the_digits_behind_a_new_unit(edited):
+    folder, gate = edited
+    assert gate.quarantine.replay("s.money").loaded == 1
+    assert query(folder, "select amount::double from raw.money order by id") == [(2.0,), (1200.5,)]
+
+
+def test_stored_text_is_not_read_against_the_columns_settings(edited):
+    folder, gate = edited
+    gate.load("s.text", [{"id": 2, "amount": "2,5"}])
+    assert query(folder, "select amount from raw.text where id = 1") == [("1.500",)]
