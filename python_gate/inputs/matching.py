@@ -129,7 +129,7 @@ def match(
             arrived = arrived._replace(name=f"{arrived.name.strip()} (column {index + 1})")
             key = fold(arrived.name)
         if key in matches:
-            both = f"{matches[key].arrived.name!r} and {arrived.name!r}"
+            both = " and ".join(repr(each.heading or each.name) for each in (matches[key].arrived, arrived))
             found = f"{both} are one name, as case and outer spaces don't count. Rename or drop one"
             if key in declared and declared[key].from_:
                 found += ", or declare another column `from` the heading that is left over"
@@ -174,11 +174,14 @@ def _look_alikes(declared: Mapping[str, Column], matches: Mapping[str, Match]) -
 
 def _missing(missing: list[str], part: Source, others: list[str], is_header: bool) -> Fault:
     found = f"{part.name or 'the batch'} lacks {_listed(missing)}"
+    has_look_alike = not set(map(loose, missing)).isdisjoint(map(loose, others))
     # With no name in common, the first line of a file may be data, which a message must not hold.
-    if is_header or part.infers != "anything":
+    if is_header or has_look_alike or part.infers != "anything":
         near = [close for name in missing[:10] for close in get_close_matches(fold(name), others, 1)]
         found += f" and has {_listed(list(dict.fromkeys(near + sorted(others))))}" if others else ""
         advice = "Give the column its heading with `from`, or declare it `optional`."
+        if has_look_alike:
+            advice = "If that heading has landed as a column before, rename that column in the table; else set `from`."
     else:
         advice = "No line near its top names any declared column: check that it is the right file."
         advice += " If it has no header, set `header_rows: 0`; if its cells aren't split, set `separator`."

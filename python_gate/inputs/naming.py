@@ -20,8 +20,10 @@ def named(
 ) -> Source:
     """A heading is taken by `from`, by its name, or else by a `loose` name that only it and one column have."""
     present = {fold(column.name) for column in source.columns}
-    # The quarantine keeps a value under its column's own name.
-    sought = [each for each in declared if each.from_ and not (replay and fold(each.name) in present)]
+    undeclared = present - {fold(each.name) for each in declared}
+    sought = [each for each in declared if each.from_]
+    if replay:  # the quarantine keeps a value under its column's own name; under the heading, only if `from` is new
+        sought = [each for each in sought if fold(each.name) not in present or fold(str(each.from_)) in undeclared]
     headings = {each.name: str(each.from_) for each in sought}
     names = _matched(source, headings, {}, fold)
     spelled = {fold(name): name for name in (*stored, *(each.name for each in declared))}

@@ -25,6 +25,8 @@ def edited(tmp_path_factory):
         source("heading", key),
         source("money", key, column("amount", "decimal(9,2)"), **QUARANTINE),
         source("text", key, column("amount", "varchar")),
+        source("net", key, column("amount", "double", **{"from": "Gross"}), **QUARANTINE),
+        source("stored", key),
     ]
     gate = Gate(make_project(folder, before))
     (folder / "total.csv").write_text("id,amount\n1,2\n2,3\nTotal,5\n")
@@ -32,12 +34,16 @@ def edited(tmp_path_factory):
     gate.load("s.heading", [{"id": 1, "Betrag": 2.5, "shop": {"town": "Oslo"}}])
     gate.load("s.money", [{"id": 1, "amount": "2.00"}, {"id": 2, "amount": "$1,200.50"}])
     gate.load("s.text", [{"id": 1, "amount": "1.500"}])
+    gate.load("s.net", [{"id": 1, "Gross": 10, "Net": 8}, {"id": "x", "Gross": 20, "Net": 16}])
+    gate.load("s.stored", [{"id": 1, "Order Date": "2026-03-01"}])
     renamed = [column("amount", "double", **{"from": "Betrag"}), column("town", "varchar", **{"from": "shop.town"})]
     after = [
         source("total", key, skip_lines="Total,.*", **QUARANTINE),
         source("heading", key, *renamed),
         source("money", key, column("amount", "decimal(9,2)", unit="$"), **QUARANTINE),
         source("text", key, column("amount", "decimal(9,3)", decimal_mark=",")),
+        source("net", key, column("amount", "double", **{"from": "Net"}), null_values=["x"], **QUARANTINE),
+        source("stored", key, column("order_date", "date")),
     ]
     return folder, Gate(make_project(folder, after, package=False))
 
@@ -69,3 +75,15 @@ def test_stored_text_is_not_read_against_the_columns_settings(edited):
     folder, gate = edited
     gate.load("s.text", [{"id": 2, "amount": "2,5"}])
     assert query(folder, "select amount from raw.text where id = 1") == [("1.500",)]
+
+
+def test_a_replay_does_not_land_the_value_of_the_heading_that_was_meant_before(edited):
+    folder, gate = edited
+    with pytest.raises(DataQualityError, match="'Net'"):
+        gate.quarantine.replay("s.net")
+    assert query(folder, "select amount from raw.net") == [(10.0,)]
+
+
+def test_a_heading_that_the_table_has_as_a_column_is_named(edited):
+    _, gate = edited
+    assert "rename that column in the table" in str(gate.check("s.stored", [{"id": 2, "Order Date": "2026-03-02"}]))
