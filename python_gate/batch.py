@@ -36,7 +36,7 @@ class Field(NamedTuple):
     heading: str | None = (
         None  # its name as it arrived, if that is another; empty if it was taken out of a nested value
     )
-    absent: str | None = None  # a boolean column, if only some rows came with this column: true for the others
+    absent: str | None = None  # SQL, if only some rows came with this column: true for the others
 
     @property
     def arrived_as(self) -> str:
@@ -133,7 +133,13 @@ class Batch(NamedTuple):
 
     def raw_values(self, dialect: sql.Dialect) -> str:
         """SQL over `relation`: a row's values as they arrived, as the quarantine keeps them."""
-        return dialect.json({field.name: dialect.name(field.raw) for field in self.fields})
+        if not any(field.absent for field in self.fields):
+            return dialect.json({field.name: dialect.name(field.raw) for field in self.fields})
+        members = []  # a key that a record lacked stays out, or its replay would erase the stored value
+        for field in self.fields:
+            alone = dialect.json({field.name: dialect.name(field.raw)})
+            members.append(f"case when not {field.absent or 'false'} then substr({alone}, 2, length({alone}) - 2) end")
+        return f"concat('{{', concat_ws(',', {', '.join(members)}), '}}')"
 
 
 def only(rows: Relation, numbers: Relation) -> Relation:

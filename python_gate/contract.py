@@ -43,6 +43,7 @@ class Settings(NamedTuple):
     load: LoadMode = "append"
     key: tuple[str, ...] = ()
     newer_by: str | None = None
+    absent_keys: Literal["keep", "clear"] = "keep"
     min_rows: int | None = None
     max_rows: int | None = None
     learn_volume: bool = False

@@ -90,7 +90,7 @@ def _padding(load: Loading) -> dict[str, str]:
 
 def _kept_columns(load: Loading) -> list[str]:
     """Under a merge, the columns in which some rows keep their stored value, as they came without one."""
-    if load.mode != "merge":
+    if not load.keeps_stored_values:
         return []
     stored = [lower for lower in load.columns if lower in load.stored_types and lower not in load.stamps]
     return [lower for lower in stored if lower not in load.fields or load.fields[lower].absent]

@@ -80,6 +80,11 @@ class Loading:
             return "replace"
         return "merge" if mode != "append" and self.key else "append"
 
+    @property
+    def keeps_stored_values(self) -> bool:
+        """Whether a row that comes without a column has the stored row's value in it."""
+        return self.mode == "merge" and self.contract.settings.absent_keys == "keep"
+
     @cached_property
     def newer_by(self) -> str | None:
         column = self.contract.settings.newer_by

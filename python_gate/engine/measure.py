@@ -77,6 +77,8 @@ def measure_batch(
             rates[test] = searches_of(test, measuring.tables)
         elif test.rule.whole_table:
             outcomes[test] = measuring.outcome(test, whole_table, before)
+        elif test.test.kind == "freshness" and not load.batch.rows:  # a poll that found nothing new
+            outcomes[test] = measuring.outcome(test, whole_table)
         else:
             outcomes[test] = measuring.outcome(test, landing)
     return outcomes | illustrated(Marked(db, landing, mark(db, landing, rates), tables=measuring.tables), labels)

@@ -6,6 +6,7 @@ from python_gate import sql
 from python_gate.batch import MALFORMED, REJECT_ID, ROW, only
 from python_gate.change import RejectChange
 from python_gate.database import Kept
+from python_gate.engine import recency
 from python_gate.engine.arrival import Arrival
 from python_gate.engine.loading import Loading
 from python_gate.engine.plan import PlannedTest
@@ -15,7 +16,7 @@ from python_gate.engine.versions import Versions, batch_number
 from python_gate.sql import Relation
 
 
-def set_aside(arrival: Arrival, marked: Marked, versions: Versions) -> Relation | None:
+def set_aside(arrival: Arrival, marked: Marked, versions: Versions, not_open_yet: bool = False) -> Relation | None:
     """The batch's rows that go to the quarantine, in the shape of `RejectChange.added`."""
     load = arrival.load
     literal = load.dialect.literal
@@ -24,6 +25,8 @@ def set_aside(arrival: Arrival, marked: Marked, versions: Versions) -> Relation 
     if marked.quarantining:
         owners = " ".join(f"when {test.flag} then {literal(test.test.owner)}" for test in marked.quarantining)
         rejected = marked.marks.flagged(marked.quarantining)
+        if not_open_yet and load.mode == "merge" and load.state.open_rejects:
+            rejected = _not_open(load, rejected, load.state.open_rejects)
         queries.append(_rejects(load, rejected, _reasons(load, marked), f"case {owners} end", "open"))
     if load.batch.malformed:
         queries.append(_rejects(load, _new_malformed_lines(arrival), "'format'", owner, "open", are_lines=True))
@@ -48,7 +51,7 @@ def superseded_earlier(arrival: Arrival, landing: Relation) -> Kept | None:
     if load.newer_by:
         theirs = f"try_cast(r.row_version as {load.columns[load.newer_by.lower()].type})"
         mine = load.dialect.name("b", load.newer_by)
-        is_older = f"({theirs} < {mine} or ({theirs} = {mine} and {is_older}))"
+        is_older = f"({recency.is_newer(load, mine, theirs)} or ({theirs} = {mine} and {is_older}))"
     if load.job.is_replay:  # its own rows get their fates from their tests
         open_rejects = sql.where(open_rejects, f"reject_id not in (select {REJECT_ID} from {load.batch.relation})")
     pairs = f"{open_rejects} r join {landing} b on r.row_key = {load.key_text('b')} and {is_older}"
@@ -63,7 +66,9 @@ def change(arrival: Arrival, marked: Marked, versions: Versions, earlier: Kept |
     if earlier and earlier.size:
         closed.append(f"select reject_id, 'superseded' as status, {no_key} as row_key from {earlier.relation}")
     if not load.job.is_replay:
-        return RejectChange(set_aside(arrival, marked, versions), closed=sql.union(closed) if closed else None)
+        return RejectChange(
+            set_aside(arrival, marked, versions, not_open_yet=True), closed=sql.union(closed) if closed else None
+        )
     fate = f"select {REJECT_ID} as reject_id"
     closed.append(f"{fate}, 'replayed' as status, {load.key_text('b')} as row_key from {marked.accepted.relation} b")
     if versions.superseded:
@@ -73,6 +78,12 @@ def change(arrival: Arrival, marked: Marked, versions: Versions, earlier: Kept |
         rejected = marked.marks.flagged(marked.quarantining)
         still_open = sql.subquery(f"{fate}, {_reasons(load, marked)} as reject_reason from {rejected}")
     return RejectChange(closed=sql.union(closed), still_open=still_open)
+
+
+def _not_open(load: Loading, rejected: Relation, open_rejects: Relation) -> Relation:
+    """A bad row that comes in every lookback stays one reject, as long as that is its key's latest."""
+    latest = f"select max_by(raw_values, batch_number) from {open_rejects} where row_key is not null group by row_key"
+    return sql.where(rejected, f"{load.batch.raw_values(load.dialect)} not in ({latest})")
 
 
 def _rejects(load: Loading, rows: Relation, reason: str, owner: str, status: str, are_lines: bool = False) -> str:

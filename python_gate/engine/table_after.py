@@ -64,7 +64,7 @@ class TableAfter(NamedTuple):
         mode: LandedAs = "partial replace" if self.arrival.has_unreadable_keys else load.mode
         change = RowChange(written_columns(load), rows, self.relation(), mode)
         lacks_columns = load.stored_types.keys() - load.fields.keys() - load.stamps.keys()
-        if load.mode == "merge" and lacks_columns:
+        if load.keeps_stored_values and lacks_columns:
             return change._replace(updates_on=load.same_key())
         return change._replace(deletes=self.leaving())
 

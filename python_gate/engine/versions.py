@@ -11,6 +11,7 @@ from typing import NamedTuple
 from python_gate import sql
 from python_gate.batch import BATCH_ID, BATCH_NUMBER, LOADED_AT, ROW, either, only, without
 from python_gate.database import Kept
+from python_gate.engine import recency
 from python_gate.engine.arrival import Arrival
 from python_gate.engine.cascade import after_rejections, searches_on
 from python_gate.engine.loading import Loading
@@ -24,7 +25,7 @@ from python_gate.sql import Predicate, Relation
 class Versions(NamedTuple):
     """Which rows of a batch are tested. Each relation has row numbers."""
 
-    outdated: Kept | None = None  # the table has a newer version
+    outdated: Kept | None = None  # the table has a newer version, or the batch the very same row
     waiting: Kept | None = None  # the batch has a newer version, which has not been rejected
     ranks: Relation | None = None  # for keys with several versions: ROW, _dq_key, and _dq_rank from 1 for the newest
     passed_over: Relation | None = None  # rejected, so that an older version is tested in their place
@@ -57,24 +58,26 @@ class Versions(NamedTuple):
 def newest(arrival: Arrival) -> Versions:
     """The first try: of each key, the newest version."""
     load = arrival.load
-    outdated = _outdated(load, arrival.rows.relation)
-    order = _version_columns(load)
-    if not order:
+    if load.mode != "merge":
+        return Versions(_outdated(load, arrival.rows.relation, None))
+    suspects = load.db.suspects(arrival.rows.relation, arrival.rows.size, [*map(load.dialect.name, load.key)])
+    has_key = sql.all_of(f"{load.dialect.name(column)} is not null" for column in load.key)
+    may_repeat = sql.all_of([suspects, has_key]) if suspects else None
+    outdated = _outdated(load, arrival.rows.relation, may_repeat)
+    order = recency.sort_keys(load, arrival.rows.relation) if load.newer_by and may_repeat else []
+    order += [BATCH_NUMBER] if load.job.is_replay else []
+    if not order or not may_repeat:
         return Versions(outdated)
     rows = without(arrival.rows.relation, outdated.if_any if outdated else None)
     of_key = f"partition by {load.dialect.names(load.key)}"
     # A version that can't be read is tested first. It fails, and so makes way.
     newest_first = ", ".join(f"{column} desc nulls first" for column in order)
-    has_key = sql.all_of(f"{load.dialect.name(column)} is not null" for column in load.key)
-    suspects = load.db.suspects(arrival.rows.relation, arrival.rows.size, [*map(load.dialect.name, load.key)])
-    if suspects is None:
-        return Versions(outdated)
     ranks = load.db.keep(f"""
         select {ROW}, _dq_key, _dq_rank
         from (
             select {ROW}, min({ROW}) over ({of_key}) as _dq_key, count(*) over ({of_key}) as _dq_versions,
                 rank() over ({of_key} order by {newest_first}) as _dq_rank
-            from {rows} where {sql.all_of([suspects, has_key])}
+            from {rows} where {may_repeat}
         )
         where _dq_versions > 1
     """)
@@ -134,14 +137,22 @@ def _version_columns(load: Loading) -> list[str]:
     return columns
 
 
-def _outdated(load: Loading, rows: Relation) -> Kept | None:
-    queries = []
+def _outdated(load: Loading, rows: Relation, may_repeat: Predicate | None) -> Kept | None:
+    queries = [_copies(load, sql.where(rows, may_repeat))] if may_repeat else []
     if load.job.is_replay and load.state.last_snapshot:
         queries.append(f"select {ROW} from {rows} where {BATCH_NUMBER} < {load.state.last_snapshot}")
     if load.mode == "merge" and load.table_has_key and (is_newer := _stored_is_newer(load)):
         stored = _stored_versions(load, rows) if _may_be_old(load) else load.stored
         queries.append(f"select {ROW} from {rows} b join {stored} s on {load.same_key()} and {is_newer}")
     return load.db.keep(f"select distinct {ROW} from {sql.union(queries)}") if queries else None
+
+
+def _copies(load: Loading, rows: Relation) -> str:
+    """Of wholly equal rows, as where an API's pages overlap, all but the first."""
+    alike = [f"md5({load.batch.raw_values(load.dialect)})"]  # the values themselves may have a collation
+    alike += [BATCH_NUMBER] if load.job.is_replay else []
+    nth = f"row_number() over (partition by {', '.join(alike)} order by {ROW})"
+    return f"select {ROW} from (select {ROW}, {nth} as _dq_nth from {rows}) where _dq_nth > 1"
 
 
 def _may_be_old(load: Loading) -> bool:
@@ -156,9 +167,10 @@ def _stored_is_newer(load: Loading) -> Predicate | None:
         return came_later
     theirs = load.dialect.name("s", load.newer_by)
     mine = load.as_stored(load.newer_by, "b")
+    is_newer = recency.is_newer(load, theirs, mine)
     if not came_later:
-        return Predicate(f"{theirs} > {mine}")
-    return sql.any_of([f"{theirs} > {mine}", f"{theirs} = {mine} and {came_later}"])
+        return is_newer
+    return sql.any_of([is_newer, f"{theirs} = {mine} and {came_later}"])
 
 
 def _stored_versions(load: Loading, rows: Relation) -> Relation:

@@ -11,7 +11,7 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 
 from python_gate.contract import Contract
-from python_gate.inputs import records
+from python_gate.inputs import presence, records
 from python_gate.inputs.envelopes import Envelopes
 from python_gate.inputs.source import MAX_DEPTH, MAX_LINE, Source, Unreadable
 
@@ -51,7 +51,7 @@ def read(path: Path, name: str, lines: bool, contract: Contract, wanted: set[str
             items = _rows(_document(path, name), name, envelopes)
             starts = range(0, len(items) or 1, records.CHUNK)
             chunks = (records.Chunk(items[at : at + records.CHUNK]) for at in starts)
-        source = records.from_chunks(chunks, con, False, name)
+        source = records.from_chunks(chunks, con, False, name, presence.matters(contract))
     except RecursionError:
         raise Unreadable(f"{name} is nested deeper than the limit of {MAX_DEPTH}. Flatten it.") from None
     return source._replace(name=name, unit=unit, infers="times")

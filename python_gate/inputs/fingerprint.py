@@ -24,6 +24,7 @@ from python_gate.inputs.workbench import unoptimized
 _CANARY = (
     "hash('DQ Gate, longer than 12 bytes', 'a', 7, 7.5::double, 7.5::decimal(9, 2), timestamp '2026-03-01', true, null)"
 )
+_ABSENT = "_dq_absent"  # among the spellings: a key that a record lacks is another way of writing a null
 _NULL_HASH = "hash(null::varchar)"
 _NUMBER = r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d\d?)?"
 _LOCAL_TIME = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?"
@@ -76,6 +77,10 @@ def fingerprint(con: DuckDBPyConnection, batch: Batch) -> Fingerprint:
         # Text that stands for nothing else is spelt as a missing column is. A number has no spelling to compare.
         is_plain = column.field.type == kinds.TEXT.sql and column.field.raw_type in (kinds.TEXT.sql, kinds.NULL.sql)
         texts[column.name] = sums.spellings.get(column.name, Spelling() if is_plain else None)
+    if absences := [column.field.absent for column in columns if column.field.absent]:
+        values = ", ".join([*(sql.name(column.field.raw) for column in columns), *absences])
+        [(total,)] = con.execute(f"select sum(hash({values})) from {batch.relation}").fetchall()
+        texts[_ABSENT] = Spelling(nulls=_hex(total))
     return Fingerprint(f"2.{sums.canary:x}", digest[:32], texts)
 
 

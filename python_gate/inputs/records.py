@@ -12,10 +12,11 @@ from duckdb import DuckDBPyConnection
 
 from python_gate.batch import MALFORMED, ROW
 from python_gate.errors import ContractError
-from python_gate.inputs import frames, objects, progress
+from python_gate.inputs import frames, objects, presence, progress
 from python_gate.inputs.kinds import NULL
 from python_gate.inputs.source import (
     FILE,
+    KEYS,
     LINE,
     MAX_CELLS,
     MAX_SPARSENESS,
@@ -40,7 +41,7 @@ class Chunk(NamedTuple):
     lines: Sequence[int] = ()  # where each is in its file
 
 
-def from_records(data: Iterable[Any], con: DuckDBPyConnection, decimals: bool) -> Source:
+def from_records(data: Iterable[Any], con: DuckDBPyConnection, decimals: bool, notes_keys: bool = False) -> Source:
     def chunks() -> Iterator[Chunk]:
         items, first = iter(data), True
         while (chunk := list(islice(items, CHUNK))) or first:
@@ -51,15 +52,17 @@ def from_records(data: Iterable[Any], con: DuckDBPyConnection, decimals: bool) -
             yield Chunk(chunk)
             first = False
 
-    return from_chunks(chunks(), con, decimals, "records")
+    return from_chunks(chunks(), con, decimals, "records", notes_keys)
 
 
-def from_chunks(chunks: Iterable[Chunk], con: DuckDBPyConnection, decimals: bool, what: str) -> Source:
+def from_chunks(
+    chunks: Iterable[Chunk], con: DuckDBPyConnection, decimals: bool, what: str, notes_keys: bool
+) -> Source:
     """There must be a chunk, if only an empty one. `what` names the data in the progress counter."""
-    return _gather(_converted(chunks, con, decimals), con, what)
+    return _gather(_converted(chunks, con, decimals, notes_keys), con, what)
 
 
-def _converted(chunks: Iterable[Chunk], con: DuckDBPyConnection, decimals: bool) -> Iterator[Source]:
+def _converted(chunks: Iterable[Chunk], con: DuckDBPyConnection, decimals: bool, notes_keys: bool) -> Iterator[Source]:
     """Each key costs a cell in every row, so the cells are counted before any is made."""
     all_keys: set[Any] = set()
     rows = 0
@@ -76,6 +79,8 @@ def _converted(chunks: Iterable[Chunk], con: DuckDBPyConnection, decimals: bool)
         given += sum(map(len, items))
         limit_columns(len(all_keys), "The batch")
         _limit_sparseness(rows, len(all_keys), given)
+        if notes_keys:
+            extras[KEYS] = pa.array(presence.keys_of(items), pa.large_string())
         step = MAX_CELLS // max(len(keys), 1)
         for start in range(0, len(items) or 1, step):
             piece = items[start : start + step]

@@ -23,6 +23,7 @@ MAX_SPARSENESS = 200  # cells for each one that a record gives, beyond MAX_CELLS
 
 FILE = "_dq_file"  # which of several files a row came from, from 1
 LINE = "_dq_line"  # its place in that file
+KEYS = "_dq_keys"  # the keys that a record came with: see `presence`
 
 
 class Unreadable(Exception):
@@ -113,7 +114,7 @@ def stack(parts: Sequence[Source], key: Callable[[str], str]) -> Source:
     pairs = list(zip(parts, places, strict=True))
     columns = [_common([part.columns[place[name]] for part, place in pairs if name in place]) for name in keys]
     counted = all(part.rows is not None for part in parts)
-    extras = [name for name in (LINE, MALFORMED) if any(name in part.extras for part in parts)]
+    extras = [name for name in (LINE, MALFORMED, KEYS) if any(name in part.extras for part in parts)]
     selects, before = [], 0
     for number, (part, place) in enumerate(pairs, 1):
         values = [f"{number} as {FILE}", *([f"{ROW} + {before} as {ROW}"] if counted else [])]

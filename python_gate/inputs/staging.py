@@ -15,7 +15,7 @@ from python_gate.batch import Batch
 from python_gate.contract import Contract
 from python_gate.database import Extract
 from python_gate.errors import ContractError
-from python_gate.inputs import external, matching
+from python_gate.inputs import external, matching, presence
 from python_gate.inputs.delimited import Irregular
 from python_gate.inputs.files import Files
 from python_gate.inputs.source import Source, Unreadable
@@ -107,7 +107,7 @@ def _read(data: Any, contract: Contract, con: duckdb.DuckDBPyConnection) -> Sour
     rows: Iterable[Any] = chain(first, items)
     if not isinstance(data, list | tuple):  # a generator may fill one dict again for each row
         rows = (dict(row) if isinstance(row, dict) else row for row in rows)
-    return records.from_records(rows, con, decimals=True)
+    return records.from_records(rows, con, decimals=True, notes_keys=presence.matters(contract))
 
 
 def _is_pandas_frame(data: object) -> bool:

@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from python_gate.batch import ROW, Batch, Fault, Field
 from python_gate.contract import Column, Contract
-from python_gate.inputs import advice, inference, kinds, layout, matching, spellings, survey
+from python_gate.inputs import advice, inference, kinds, layout, matching, presence, spellings, survey
 from python_gate.inputs.fit import DOT, FILLED, MISFIT, THREE_DECIMALS, Reading
 from python_gate.inputs.kinds import JSON, TEXT, Type
 from python_gate.inputs.source import FILE, Source, fold, place, slot
@@ -270,6 +270,9 @@ class Typer:
             if not doubted and (spelling := self._spelling(column)):
                 remembered[name] = spelling
         relation, arrow = self.rows.publish(sources, misfits)
+        fields = presence.with_absences(
+            fields, self.source, matching.declared_columns(self.contract), relation, self.con
+        )
         rows = sum(self.rows.counts) - self.rows.empty
         batch = Batch(Relation(relation), rows, tuple(fields), tuple(faults), self.rows.malformed, remembered, where)
         has_keys = self.source.typed_cells and self.source.infers != "anything"

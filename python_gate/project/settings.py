@@ -60,6 +60,7 @@ TABLE: dict[str, Kind] = {
     "load": _choice("append", "merge", "replace"),
     "key": ("a column or a list of columns", _texts),
     "newer_by": _TEXT,
+    "absent_keys": _choice("keep", "clear"),
     "min_rows": _COUNT,
     "max_rows": _COUNT,
     "learn_volume": _FLAG,

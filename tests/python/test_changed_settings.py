@@ -6,6 +6,7 @@ from projects import make_project, query
 from python_gate import DataQualityError, Gate
 
 QUARANTINE = {"row_failures": "quarantine", "max_quarantine_rate": 1}
+MERGE = {"load": "merge", "key": "id", **QUARANTINE}
 
 
 def column(name, data_type, **settings):
@@ -27,6 +28,7 @@ def edited(tmp_path_factory):
         source("text", key, column("amount", "varchar")),
         source("net", key, column("amount", "double", **{"from": "Gross"}), **QUARANTINE),
         source("stored", key),
+        source("partial", key, column("size", "integer"), **MERGE),
     ]
     gate = Gate(make_project(folder, before))
     (folder / "total.csv").write_text("id,amount\n1,2\n2,3\nTotal,5\n")
@@ -36,6 +38,8 @@ def edited(tmp_path_factory):
     gate.load("s.text", [{"id": 1, "amount": "1.500"}])
     gate.load("s.net", [{"id": 1, "Gross": 10, "Net": 8}, {"id": "x", "Gross": 20, "Net": 16}])
     gate.load("s.stored", [{"id": 1, "Order Date": "2026-03-01"}])
+    gate.load("s.partial", [{"id": 1, "size": 1, "name": "ash"}])
+    gate.load("s.partial", [{"id": 1, "size": 1.5}, {"id": 2, "size": 2, "name": "elm"}])
     renamed = [column("amount", "double", **{"from": "Betrag"}), column("town", "varchar", **{"from": "shop.town"})]
     after = [
         source("total", key, skip_lines="Total,.*", **QUARANTINE),
@@ -44,6 +48,7 @@ def edited(tmp_path_factory):
         source("text", key, column("amount", "decimal(9,3)", decimal_mark=",")),
         source("net", key, column("amount", "double", **{"from": "Net"}), null_values=["x"], **QUARANTINE),
         source("stored", key, column("order_date", "date")),
+        source("partial", key, column("size", "double"), **MERGE),
     ]
     return folder, Gate(make_project(folder, after, package=False))
 
@@ -87,3 +92,9 @@ def test_a_replay_does_not_land_the_value_of_the_heading_that_was_meant_before(e
 def test_a_heading_that_the_table_has_as_a_column_is_named(edited):
     _, gate = edited
     assert "rename that column in the table" in str(gate.check("s.stored", [{"id": 2, "Order Date": "2026-03-02"}]))
+
+
+def test_a_replayed_record_keeps_the_stored_value_of_a_key_that_it_lacked(edited):
+    folder, gate = edited
+    assert gate.quarantine.replay("s.partial").loaded == 1
+    assert query(folder, "select size, name from raw.partial order by id") == [(1.5, "ash"), (2, "elm")]

@@ -104,7 +104,7 @@ only_a_version_that_lands_supersedes:
   dq: {<<: *keep, load: merge, key: [id], newer_by: version}
   columns: {id: integer, version: integer, state: {data_type: varchar, data_tests: [not_null]}}
   steps:
-    - csv: "id,version,state\n1,1,first\n1,2,good\n1,3,\n1,4,\n2,1,good\n2,,unknown\n3,1,good\n3,2,tie\n3,2,tie\n"
+    - csv: "id,version,state\n1,1,first\n1,2,good\n1,3,\n1,4,\n2,1,good\n2,,unknown\n3,1,good\n3,2,tie\n3,2,other\n"
       expect: {loaded: 3, quarantined: 6, superseded: 1}
       opens: 5
       query: *all
