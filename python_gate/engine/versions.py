@@ -60,9 +60,7 @@ def newest(arrival: Arrival) -> Versions:
     load = arrival.load
     if load.mode != "merge":
         return Versions(_outdated(load, arrival.rows.relation, None))
-    suspects = load.db.suspects(arrival.rows.relation, arrival.rows.size, [*map(load.dialect.name, load.key)])
-    has_key = sql.all_of(f"{load.dialect.name(column)} is not null" for column in load.key)
-    may_repeat = sql.all_of([suspects, has_key]) if suspects else None
+    may_repeat = _may_repeat(load, arrival.rows)
     outdated = _outdated(load, arrival.rows.relation, may_repeat)
     order = recency.sort_keys(load, arrival.rows.relation) if load.newer_by and may_repeat else []
     order += [BATCH_NUMBER] if load.job.is_replay else []
@@ -145,6 +143,17 @@ def _outdated(load: Loading, rows: Relation, may_repeat: Predicate | None) -> Ke
         stored = _stored_versions(load, rows) if _may_be_old(load) else load.stored
         queries.append(f"select {ROW} from {rows} b join {stored} s on {load.same_key()} and {is_newer}")
     return load.db.keep(f"select distinct {ROW} from {sql.union(queries)}") if queries else None
+
+
+def _may_repeat(load: Loading, rows: Rows) -> Predicate | None:
+    """Holds of each row that shares its key, and perhaps of others. None if no key repeats."""
+    key = [load.dialect.name(column) for column in load.key]
+    suspects = load.db.suspects(rows.relation, rows.size, key)
+    if suspects is None:
+        return None
+    found = sql.all_of([suspects, *(f"{column} is not null" for column in key)])
+    repeated = f"select 1 from {rows.relation} where {found} group by {', '.join(key)} having count(*) > 1 limit 1"
+    return found if load.db.rows(repeated) else None
 
 
 def _copies(load: Loading, rows: Relation) -> str:
