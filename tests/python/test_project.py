@@ -6,7 +6,7 @@ import os
 import sys
 
 import pytest
-from projects import dbt_results, make_project, named, query, run, table, verdicts, write
+from projects import ROOT, dbt_results, make_project, named, query, run, table, verdicts, write
 
 from python_gate import ContractError, Gate
 from python_gate.cli import main
@@ -25,10 +25,11 @@ def by_dbt(folder, *words, env=None):
     return {name: verdict for name, verdict in dbt_results(folder).items() if "on-run" not in name}
 
 
-def with_package(files):
-    """The files of a package named `kit`."""
+def with_package(files, others=()):
+    """The files of a package named `kit`. dbt 1.12 wants every installed package listed, so name the `others`."""
     own = {"dbt_project.yml": {"name": "kit"}, **files}
-    return {f"dbt_packages/kit/{name}": content for name, content in own.items()}
+    listed = {"packages": [{"local": str(folder)} for folder in ("dbt_packages/kit", *others)]}
+    return {"packages.yml": listed} | {f"dbt_packages/kit/{name}": content for name, content in own.items()}
 
 
 def test_a_packages_tables_do_not_take_the_place_of_the_projects(tmp_path):
@@ -41,7 +42,7 @@ def test_a_packages_tables_do_not_take_the_place_of_the_projects(tmp_path):
         "models/m.yml": model("theirs"),
     }
     ours = {"models/m.sql": "select null as id", "models/m.yml": model("ours"), "models/customer.sql": "select 1"}
-    files = {**with_package(theirs), **ours, "tests/loose.sql": "select 1"}
+    files = {**with_package(theirs, [ROOT]), **ours, "tests/loose.sql": "select 1"}
     make_project(tmp_path, [table("items", NOT_NULL)], files, **{"on-run-end": "{{ dq.record(results) }}"})
     gate = Gate(tmp_path)
     gate.load("s.items", [{"id": 1}])
