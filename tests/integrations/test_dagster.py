@@ -214,7 +214,8 @@ def test_the_example(tmp_path, monkeypatch):
     assert failed(good) == {"use_per_person_is_plausible": "WARN"}
     assert (warned.success, made(warned), failed(warned)) == (True, made(good), failed(good) | {"schema": "WARN"})
     assert (blocked.success, made(blocked)) == (False, {"energy/population", "energy/renewable_share"})
-    assert failed(blocked) == {"accepted_range_primary_energy_consumption__twh": "ERROR"}
+    # The column that the second delivery added is gone again, which warns.
+    assert failed(blocked) == {"accepted_range_primary_energy_consumption__twh": "ERROR", "schema": "WARN"}
     assert query(tmp_path / "energy", "select max(primary_energy_consumption__twh) < 1e6 from raw.consumption") == [
         (True,)
     ]
