@@ -33,9 +33,8 @@ class Field(NamedTuple):
     expects: str = ""  # what fits, in words: "a decimal(9,2)", "a date written as %d/%m/%Y"
     lands: bool = True  # false under `extra_columns: ignore`
     reading: str = ""  # its settings, if they can tell apart values that look the same: a zone, a decimal comma
-    heading: str | None = (
-        None  # its name as it arrived, if that is another; empty if it was taken out of a nested value
-    )
+    # Its name as it arrived, if that is another. Empty if it was taken out of a nested value.
+    heading: str | None = None
     absent: str | None = None  # SQL, if only some rows came with this column: true for the others
 
     @property

@@ -26,14 +26,14 @@ def new_types(
     spelled = {
         each.name.lower() for each in contract.columns if each.format or each.timezone or each.decimal_mark == ","
     }
-    wanted: dict[str, list[str]] = {}
+    wanted: dict[str, str | None] = {}
     outgrown = []
     for field in batch.fields:
         name = stored.get(field.name.lower())
         if name and name.lower() in spelled and shape.columns[name] == "VARCHAR":
             continue  # a cast would read its 1.500 or its 10:00 in another way than the batch's
         if name and name.lower() in declared and field.type != shape.columns[name]:
-            wanted[name] = [field.type]
+            wanted[name] = field.type
         elif name and name.lower() not in declared and field.misfit and contract.settings.extra_columns == "add":
             outgrown.append(name)
     if outgrown:
@@ -42,27 +42,26 @@ def new_types(
             if (name := stored.get(field.name.lower())) in outgrown:
                 wanted[name] = _wider(db, shape.columns[name], field, by_itself)
     found = {}
-    for name, choices in wanted.items():
-        kept = (kind for kind in choices if _survives(db, contract, name, shape.columns[name], kind))
-        if (kind := next(kept, None)) and kind != shape.columns[name]:
+    for name, kind in wanted.items():
+        if kind and kind != shape.columns[name] and _survives(db, contract, name, shape.columns[name], kind):
             found[name] = kind
     return found
 
 
-def _wider(db: Db, stored: str, field: Field, batch: Batch) -> list[str]:
-    """The types that may hold both the stored values and this column's, best first. Text is never one."""
+def _wider(db: Db, stored: str, field: Field, batch: Batch) -> str | None:
+    """The type that may hold both the stored values and this column's. It is never text."""
     if stored == "DATE" and field.type.startswith("TIMESTAMP"):
-        return [field.type]
+        return field.type
     if not (_NUMBER.fullmatch(stored) and _NUMBER.fullmatch(field.type)):
-        return []
+        return None
     value = db.dialect.name(field.name)
     has_fraction = db.rows(f"select 1 from {batch.relation} where {value} != trunc({value}) limit 1")
     if not has_fraction and stored.lstrip("U") in _WHOLE:  # else digits that were lost would make a column of floats
-        return ["BIGINT"] if _WHOLE.index(stored.lstrip("U")) < _WHOLE.index("BIGINT") else []
+        return "BIGINT" if _WHOLE.index(stored.lstrip("U")) < _WHOLE.index("BIGINT") else None
     scales = [int(found[1]) for kind in (stored, field.type) if (found := _DECIMAL.fullmatch(kind))]
     if field.type in ("FLOAT", "DOUBLE") or stored in ("FLOAT", "DOUBLE"):
-        return ["DOUBLE"]
-    return [f"DECIMAL(38,{max(scales, default=0)})"]
+        return "DOUBLE"
+    return f"DECIMAL(38,{max(scales, default=0)})"
 
 
 def _survives(db: Db, contract: Contract, column: str, old: str, new: str) -> bool:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from duckdb import DuckDBPyConnection
@@ -31,25 +32,30 @@ def with_absences(
     """The fields, with `absent` where some record lacks the key. A row that is no record has no KEYS."""
     if KEYS not in source.extras:
         return list(fields)
+    headings = _headings(source)
     found = []
     for field in fields:
-        path = declared[fold(field.name)].from_ if field.heading == "" else None
-        has_key = [f"contains({KEYS}, {sql.literal(_line(key))})" for key in _keys(source, field.name, path)]
+        keys = headings[fold(field.name)]
+        if field.heading == "":  # it is as absent as the value that holds it
+            holder = loose(str(declared[fold(field.name)].from_).split(".")[0])
+            keys = {key for each in headings.values() for key in each if loose(key) == holder}
+        has_key = [f"contains({KEYS}, {sql.literal(_line(key))})" for key in keys]
         found.append(f"coalesce(not {sql.any_of(has_key)}, false)" if has_key else "false")
     lacks = ", ".join(f"bool_or({each})" for each in found)
-    [is_lacked] = con.execute(f"select [{lacks}]::boolean[] from (select distinct {KEYS} from {relation})").fetchall()[
-        0
-    ]
+    query = f"select [{lacks}]::boolean[] from (select distinct {KEYS} from {relation})"
+    [is_lacked] = con.execute(query).fetchall()[0]
     marked = zip(fields, found, is_lacked, strict=True) if fields else ()
     return [field._replace(absent=absent if is_ever_absent else None) for field, absent, is_ever_absent in marked]
 
 
-def _keys(source: Source, name: str, path: str | None) -> Iterable[str]:
-    """The keys under which the files have this column or, for a path, the value that holds it."""
-    columns = [column for part in source.parts or [source] for column in part.columns if column.heading != ""]
-    if path:
-        return {key for each in columns if loose(key := each.heading or each.name) == loose(path.split(".")[0])}
-    return {each.heading or each.name for each in columns if fold(each.name) == fold(name)}
+def _headings(source: Source) -> defaultdict[str, set[str]]:
+    """By a column's folded name, the keys under which the files have it."""
+    headings = defaultdict(set)
+    for part in source.parts or [source]:
+        for column in part.columns:
+            if column.heading != "":
+                headings[fold(column.name)].add(column.heading or column.name)
+    return headings
 
 
 def _line(key: object) -> str:

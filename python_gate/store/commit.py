@@ -63,7 +63,7 @@ def _details(change: Change, project_folder: Path) -> dict[str, Any]:
         "load_mode": change.table and change.table.mode,
         "fingerprint": batch.fingerprint and str(batch.fingerprint),
         "text_digests": batch.fingerprint and json.dumps(batch.fingerprint.texts),
-        "file_digest": str(batch.file_bytes) if batch.file_bytes and result.command == "load" else None,
+        "file_digest": str(batch.file_bytes) if batch.file_bytes and result.lands else None,
         "spellings": json.dumps({**change.state.shape.spellings, **batch.spellings}),
         "export_uri": exports.file_uri(change, project_folder),
     }
