@@ -60,6 +60,7 @@ class Fault(NamedTuple):
     examples: tuple[str, ...] = ()  # values with their places; none of a sensitive column
     blocks: bool = True
     hints: tuple[Hint, ...] = ()  # alternatives, the likeliest first
+    is_lack: bool = False  # its columns are missing
 
 
 def refused_by_table(breaks_constraint: bool, examples: tuple[str, ...] = ()) -> Fault:
@@ -105,14 +106,12 @@ class Fingerprint(NamedTuple):
                 yield mine, theirs
 
 
-class FileBytes(NamedTuple):
-    """What recognises the files of a batch, however they are read. The digest is taken only when it is needed."""
+class File(NamedTuple):
+    """What recognises a file, however it is read. The digest is taken only when it is needed."""
 
+    name: str
     size: int
     digest: Callable[[], str]
-
-    def __str__(self) -> str:
-        return f"{self.size}-{self.digest()}"
 
 
 class Batch(NamedTuple):
@@ -127,7 +126,7 @@ class Batch(NamedTuple):
     arrow: Any = None  # the pyarrow table that `relation` scans, column for column, if it is one
     has_keys: bool = False  # its rows are records, each of which may lack a key
     skipped: int = 0  # lines of its files that are no records, and not among `rows`
-    file_bytes: FileBytes | None = None  # if it came in regular files
+    files: tuple[File, ...] = ()  # if it came in regular files
     fingerprint: Fingerprint | None = None  # taken ahead for a load, and only if need be for a check
 
     def raw_values(self, dialect: sql.Dialect) -> str:

@@ -12,7 +12,7 @@ from python_gate.result import Result
 from python_gate.sql import Predicate, Relation
 
 # A snapshot in which some key can't be read is partial: it deletes no stored row that it lacks.
-LandedAs = Literal["append", "merge", "replace", "partial replace"]
+LandedAs = Literal["append", "merge", "replace", "partial replace", "replace groups"]
 
 
 class RowChange(NamedTuple):
@@ -20,11 +20,13 @@ class RowChange(NamedTuple):
 
     columns: Mapping[str, str]  # name and type of what is written
     rows: Relation  # has those columns
-    table_after: Relation
     mode: LandedAs
+    displaces: Predicate | None = None  # holds of the stored rows of other batches that are deleted or overwritten
     deletes: Predicate | None = None  # holds of the stored rows that go
     # Instead of deleting: when a stored row `s` takes the values of a row `b`, and keeps its other columns.
     updates_on: Predicate | None = None
+    # The keys that it deletes, or the groups that it replaces: row_key, row_version, batch_number.
+    removals: Relation | None = None
 
 
 class DbtsView(NamedTuple):
@@ -37,10 +39,12 @@ class DbtsView(NamedTuple):
 class RejectChange(NamedTuple):
     """What happens to the quarantine if the batch lands."""
 
-    # New rejects: number, place, raw_values, malformed_line, reject_reason, owner, status, row_key, row_version.
+    # New rejects: number, place, raw_values, malformed_line, reject_reason, owner, status, row_key, row_version,
+    # row_group.
     added: Relation | None = None
     closed: Relation | None = None  # reject_id, status, row_key
     still_open: Relation | None = None  # replayed rows that failed again: reject_id, reject_reason
+    repeated: Relation | None = None  # open rejects that the batch brings again: reject_id
 
 
 class Change(NamedTuple):
@@ -50,5 +54,6 @@ class Change(NamedTuple):
     result: Result
     table: RowChange | None = None  # None if the batch could not be read
     rejects: RejectChange = RejectChange()
+    table_after: Relation | None = None  # as the tests of other tables see it
     dbts_view: DbtsView | None = None
     band: tuple[int | None, int | None] = (None, None)  # the least and the most rows that the batch was held to

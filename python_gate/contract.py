@@ -44,6 +44,9 @@ class Settings(NamedTuple):
     key: tuple[str, ...] = ()
     newer_by: str | None = None
     absent_keys: Literal["keep", "clear"] = "keep"
+    deleted_when: str | None = None
+    replace_by: tuple[str, ...] = ()
+    undo_days: float = 7
     min_rows: int | None = None
     max_rows: int | None = None
     learn_volume: bool = False
@@ -61,6 +64,11 @@ class Settings(NamedTuple):
     escape: Literal["double", "backslash"] = "double"
     records_at: str | None = None
     inherit: bool = True
+
+    @property
+    def identifying(self) -> tuple[str, ...]:
+        """The columns that say which stored rows a batch's row takes the place of."""
+        return tuple(filter(None, (*self.key, self.newer_by, *self.replace_by)))
 
 
 _NO_SETTINGS = Settings()
@@ -163,7 +171,7 @@ class Contract:
     columns: tuple[Column, ...] = ()
     tests: tuple[Test, ...] = ()
     settings: Settings = _NO_SETTINGS
-    key_tests: tuple[Test, ...] = ()  # what `key` and `newer_by` ask for
+    key_tests: tuple[Test, ...] = ()  # what `key`, `newer_by` and `replace_by` ask for
     owner: str | None = None
     description: str = ""
     meta: dict[str, Any] = field(default_factory=dict)  # all of it, for what other tools keep there
@@ -176,6 +184,7 @@ class Contract:
     audited: bool = False  # whether `dq.audit()` tests it before it is published
     models: tuple[StagingModel, ...] = ()  # of a source: those whose tests it inherits, parents first
     other_models: tuple[tuple[str, str], ...] = ()  # those that read it and lend nothing, each with the reason
+    downstream: tuple[str, ...] = ()  # of a source: the names of all tables that are built from it
     sensitive_elsewhere: frozenset[str] = frozenset()  # its columns that are marked upstream, or in a staging model
     fault: str | None = None  # what is wrong with this contract; other tables still work
     volatile: bool = False  # an argument may render differently next time, so the cache doesn't hold

@@ -62,6 +62,9 @@ class Db(Protocol):
     def keep(self, query: str) -> Kept:
         """Run a query once, for many uses. The result goes when the connection does."""
 
+    def forget(self) -> None:
+        """Let go of all that was kept or staged so far."""
+
     def columns(self, relation: Relation) -> dict[str, str]:
         """Name and type of each column; none if there is no such table."""
 
@@ -137,3 +140,10 @@ class Destination(Protocol):
 
     def connect(self, reads_other_tables: bool = False) -> AbstractContextManager[Db]:
         """Other databases, which may be locked, are within reach only if the call may read them."""
+
+
+def survives(db: Db, rows: Relation, column: str, old: str, new: str) -> bool:
+    """Whether every value of a column stays the same in another type."""
+    value = db.dialect.name(column)
+    is_changed = f"try_cast(try_cast({value} as {new}) as {old}) is distinct from {value}"
+    return not db.rows(f"select 1 from {rows} where {is_changed} limit 1")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Literal
 
 from python_gate.result import Result
@@ -14,13 +15,14 @@ class GateError(Exception):
 
 
 class DataQualityError(GateError):
-    """The batch was blocked. `result` holds every check."""
+    """The batch was blocked. `result` holds every check, and `results` has each table of the call by name."""
 
     exit_code = 1
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Result, results: Mapping[str, Result] | None = None) -> None:
         super().__init__(result)
         self.result = result
+        self.results = dict(results or {result.table: result})
 
 
 class ContractError(GateError):

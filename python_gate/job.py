@@ -21,6 +21,7 @@ class Call(NamedTuple):
     command: Command
     run_id: str
     clock: dt.datetime
+    is_backfill: bool = False  # the caller gave the clock
 
     @classmethod
     def new(cls, command: Command, as_of: dt.datetime | None = None) -> Call:
@@ -34,7 +35,7 @@ class Call(NamedTuple):
             raise ContractError(
                 f"as_of is {as_of!r}. Give a datetime with a time zone, such as 2026-03-02T08:00:00+00:00."
             )
-        return cls(command, run_id, dt.datetime.fromtimestamp(as_of.timestamp(), dt.timezone.utc))
+        return cls(command, run_id, dt.datetime.fromtimestamp(as_of.timestamp(), dt.timezone.utc), True)
 
     @property
     def writes(self) -> bool:
@@ -67,6 +68,7 @@ class Job(NamedTuple):
     batch_id: str | None = None  # as the caller gave it
     functions: Sequence[RuleFunction] = ()
     frames: Mapping[str, Any] = {}  # that its tests may read, by name
+    left_out: tuple[str, ...] = ()  # the names of the listed files that are not in `data`, as they landed before
 
     @property
     def is_replay(self) -> bool:
@@ -93,7 +95,8 @@ class TableShape(NamedTuple):
     columns: Mapping[str, str] = {}  # name and type; empty when there is no table
     definition: Definition = Definition()
     spellings: Mapping[str, str] = {}  # by column: how earlier batches wrote its values
-    retyped: tuple[str, ...] = ()  # the columns that get their type in `columns` only when the batch lands
+    # The columns that get their type in `columns` only when the batch lands, each with the type that it has now.
+    retyped: Mapping[str, str] = {}
 
 
 class PriorLoad(NamedTuple):
@@ -120,7 +123,9 @@ class TableState(NamedTuple):
     last_snapshot: int = 0  # for a replay: the number of the newest batch that replaced the whole table
     # Which batch each stored row first came in: batch_id, loaded_at or row_key, and batch_number.
     origins: Relation | None = None
-    open_rejects: Relation | None = None  # reject_id, row_key, row_version, batch_number
+    open_rejects: Relation | None = None  # reject_id, raw_values, row_key, row_version, row_group, batch_number
+    removals: Relation | None = None  # as in a RowChange, of the batches that have landed
+    rows: Relation | None = None  # in a backtest, the stored rows that came before the batch
 
     @property
     def repeat(self) -> PriorLoad | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 # `check` writes nothing. `test` is of the stored table, and `build` is dbt's.
-Command = Literal["check", "load", "replay", "test", "build"]
+Command = Literal["check", "load", "replay", "undo", "test", "build"]
 Status = Literal["blocked", "already_loaded", "quarantined", "warned", "passed"]
 CheckStatus = Literal["pass", "warn", "quarantine", "fail", "error", "skipped"]
 # A test of the values, a test of their age, one of the gate's own checks, or a function of `extra=`.
@@ -97,10 +97,13 @@ class Result:
     closed: int = 0  # open rejects of earlier batches that this one supersedes
     skipped: int = 0  # lines of the files that are no records: titles, repeated headers, `skip_lines`
     replayable: int = 0  # of a repeat: its open rejects that today's contract lets through
+    deleted: int = 0  # records for which `deleted_when` holds, and that were accepted
+    left_out: tuple[str, ...] = ()  # the files of a list that had landed before
 
     def to_dict(self) -> dict[str, Any]:
-        counts = {key: getattr(self, key) for key in ("table", "status", "rows", "loaded", "quarantined", "skipped")}
-        return {**counts, "checks": [check.to_dict() for check in self.checks]}
+        keys = ("table", "status", "batch_id", "rows", "loaded", "quarantined", "deleted", "skipped")
+        counts = {key: getattr(self, key) for key in keys}
+        return {**counts, "left_out": list(self.left_out), "checks": [check.to_dict() for check in self.checks]}
 
     @property
     def lands(self) -> bool:
@@ -130,6 +133,8 @@ class Result:
         lines = [f"{verdict} {self.table}: {len(self.checks) - len(notable)} of {len(self.checks)} checks passed"]
         if self.command != "test":
             lines.append(self._what_became_of_the_rows())
+        if self.left_out:
+            lines.append(f"Left out, having landed before: {', '.join(self.left_out)}.")
         skips = Counter(check.found for check in notable if check.status == "skipped")
         lines += [str(check) for check in notable if check.status != "skipped" or skips[check.found] < 3]
         lines += [f"  SKIPPED {count} checks: {reason}" for reason, count in skips.items() if count >= 3]
@@ -145,6 +150,8 @@ class Result:
             arrived += f" ({plural(self.skipped, 'other line')} skipped)"
         if self.status == "blocked":
             return f"{arrived}; nothing was loaded, and the table is as it was."
+        if self.status == "already_loaded" and self.left_out and not self.rows:
+            return "No file is new, so nothing was loaded."
         if self.status == "already_loaded":
             text = f"{arrived}; nothing was loaded, as they came before, in batch {self.batch_id}."
             if self.replayable:
@@ -152,6 +159,8 @@ class Result:
             return text
         would = "would be " if self.command == "check" else ""
         text = f"{arrived}: {self.loaded:,} {would}loaded"
+        if self.deleted:
+            text += f", {self.deleted:,} {would}deleted"
         if self.quarantined:
             text += f", {self.quarantined:,} {would}quarantined"
         if self.superseded:

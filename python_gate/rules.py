@@ -73,6 +73,7 @@ class Reads(NamedTuple):
     has_subquery: bool = False
     any_column: bool = False  # it takes columns by a star, a pattern or a position
     other_tables: bool = False  # it names a table or a file besides the tested rows
+    today: bool = False  # it asks the database for the date or the time, which no `as_of` moves
 
     def among(self, columns: Collection[str]) -> tuple[str, ...]:
         """Those of the tested table's columns that it may read."""
@@ -86,7 +87,7 @@ class Reads(NamedTuple):
 
 
 # What SQL reads if it can't be parsed.
-ANYTHING = Reads(has_window=True, has_subquery=True, any_column=True, other_tables=True)
+ANYTHING = Reads(has_window=True, has_subquery=True, any_column=True, other_tables=True, today=True)
 
 
 class RowRule(NamedTuple):

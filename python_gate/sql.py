@@ -63,6 +63,22 @@ def union(queries: Iterable[str]) -> Relation:
     return subquery(" union all ".join(queries))
 
 
+def has_match(values: Iterable[str], rows: str, its_values: Iterable[str]) -> Predicate:
+    """Holds where one of the rows has these values."""
+    theirs = ", ".join(f"{value} as _dq_k{at}" for at, value in enumerate(its_values))
+    equal = " and ".join(f"_dq_k{at} = {value}" for at, value in enumerate(values))
+    return Predicate(f"exists (select 1 from (select {theirs} from {rows}) where {equal})")
+
+
+def key_text(dialect: Dialect, values: Mapping[str, str]) -> str:
+    """A key or a group as the history keeps it, from its values by column. Null if there is none, or one is null."""
+    if not values:
+        return f"cast(null as {dialect.text_type})"
+    parts = {column.lower(): f"cast({value} as {dialect.text_type})" for column, value in values.items()}
+    is_whole = all_of(f"{part} is not null" for part in parts.values())
+    return f"case when {is_whole} then {dialect.json(parts)} end"
+
+
 @dataclass(frozen=True)
 class Dialect(ABC):
     """The SQL that differs between destinations. The engine and the store write the rest in a form that all accept."""
@@ -78,6 +94,10 @@ class Dialect(ABC):
 
     def names(self, columns: Iterable[str]) -> str:
         return ", ".join(map(self.name, columns))
+
+    def is_one_of(self, expression: str, values: Iterable[object]) -> Predicate:
+        listed = ", ".join(map(self.literal, values))
+        return Predicate(f"{expression} in ({listed})") if listed else FALSE
 
     @abstractmethod
     def literal(self, value: object) -> str: ...

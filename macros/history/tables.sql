@@ -1,6 +1,6 @@
 {#
   The `dq` schema, defined once for both writers: `dq.record` and the gate. docs/history.md explains the columns.
-  A change here needs a new version. The gate migrates an older history by adding the columns that it lacks.
+  A change here needs a new version. The gate migrates an older history by adding the tables and columns that it lacks.
 #}
 {% macro history_version() %}{{ return(2) }}{% endmacro %}
 
@@ -13,7 +13,8 @@
       'run_at': 'time', 'recorded_at': 'time', 'batch_id': 'text', 'fingerprint': 'text', 'arrived': 'bigint',
       'loaded': 'bigint', 'quarantined': 'bigint', 'volume_low': 'bigint', 'volume_high': 'bigint', 'spellings': 'text',
       'export_uri': 'text', 'exported_at': 'time', 'batch_number': 'bigint', 'load_mode': 'text', 'text_digests': 'text',
-      'file_digest': 'text',
+      'files': 'text', 'deleted': 'bigint', 'displaced': 'bigint', 'displaced_table': 'text', 'undo_days': 'float',
+      'old_columns': 'text', 'undone_by': 'text', 'note': 'text',
     },
     'check_results': {
       'run_id': 'text', 'layer': 'text', 'table_name': 'text', 'check_id': 'text', 'check_name': 'text', 'test': 'text',
@@ -24,7 +25,9 @@
       'reject_id': 'text', 'run_id': 'text', 'table_name': 'text', 'batch_id': 'text', 'place': 'text',
       'raw_values': 'text', 'malformed_line': 'text', 'reject_reason': 'text', 'owner': 'text', 'rejected_at': 'time',
       'status': 'text', 'closed_at': 'time', 'closed_by': 'text', 'note': 'text', 'row_key': 'text', 'row_version': 'text',
+      'row_group': 'text', 'repeated_by': 'text',
     },
+    'removals': {'run_id': 'text', 'table_name': 'text', 'batch_number': 'bigint', 'row_key': 'text', 'row_version': 'text'},
   }) }}
 {% endmacro %}
 

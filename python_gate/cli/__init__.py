@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 COMMANDS = {
     "check": ("batch", "judge files by a source's contract, and write nothing"),
     "load": ("batch", "judge files by a source's contract, and land them"),
+    "batches": ("batches", "list a table's batches, with their files, counts and status"),
+    "undo": ("undo", "make a table what it would be had a batch never come"),
+    "backtest": ("backtest", "hold a table's stored batches to today's contract, and write nothing"),
     "test": ("test", "run the project's data tests on the warehouse"),
     "explain": ("explain", "show which tests guard a table, and what a failure of each does"),
     "status": ("status", "show what is blocked, stale, failing or piling up"),
@@ -82,6 +85,13 @@ def given_vars(args: argparse.Namespace) -> Any:
         return yaml.safe_load(args.vars)
     except yaml.YAMLError:
         raise GateError("--vars is not valid YAML. Write it as for dbt, such as '{region: north}'.") from None
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """Cells as the lines of a table."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in rows)
+    return "\n".join(line.rstrip() for line in lines)
 
 
 def show(args: argparse.Namespace, text: object, document: object) -> None:

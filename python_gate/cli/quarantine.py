@@ -48,8 +48,7 @@ def _list(args: argparse.Namespace) -> int:
         rows.append(
             (group["table"], f"{group['rows']:,}", age, group["owner"] or "-", " ".join(group["reason"].split()))
         )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+    lines = [cli.aligned(rows)]
     lines += [
         f"Next: `dq quarantine export {shlex.quote(group['table'])} fix.xlsx`, `replay` or `discard`"
         for group in groups[:1]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from python_gate import sql
 from python_gate.batch import MALFORMED, ROW, without
 from python_gate.database import Kept
-from python_gate.engine import repeats
+from python_gate.engine import deletions, repeats
 from python_gate.engine.loading import Loading
 from python_gate.engine.marks import Rows
 from python_gate.sql import Relation
@@ -19,6 +19,17 @@ class Arrival(NamedTuple):
     rows: Rows  # those that could land: not malformed, and not held
     held: Kept | None  # when a batch lands again, the numbers of the rows that stay in the quarantine
     has_unreadable_keys: bool  # only looked into under `replace`
+    deletions: Kept | None = None  # the numbers of the records that remove their key
+
+    def without_deletions(self, rows: Rows) -> Rows:
+        if not self.deletions:
+            return rows
+        relation = without(rows.relation, self.deletions.relation)
+        return rows.part(relation, self.load.db.rows(f"select count(*) from {relation}")[0][0])
+
+    @property
+    def only_deletes(self) -> bool:
+        return self.deletions is not None and self.deletions.size == self.rows.size
 
     @property
     def held_count(self) -> int:
@@ -48,7 +59,8 @@ def arrive(load: Loading, relation: Relation) -> Arrival:
         arrow=batch.arrow if size == batch.rows and is_as_it_arrived else None,
         padding=tuple(padding.values()),
     )
-    return Arrival(load, everything, rows, held, _has_unreadable_keys(load, everything))
+    arrival = Arrival(load, everything, rows, held, _has_unreadable_keys(load, everything), deletions.find(load, rows))
+    return arrival._replace(load=deletions.with_key_alone(load)) if arrival.only_deletes else arrival
 
 
 def _as_stored(load: Loading, relation: Relation) -> Relation:

@@ -85,7 +85,7 @@ def _feels_rejections(load: Loading, test: PlannedTest) -> bool:
     if load.contract.relation in test.rule.reads.tables:
         return True
     # Under `merge` and `replace`, a rejected row's stored version stays, and may hold a value that is unique.
-    keeps_versions = load.mode != "append" and bool(load.stored_types)
+    keeps_versions = (load.mode != "append" or bool(load.groups)) and bool(load.stored_types)
     return keeps_versions and isinstance(test.rule, UniqueRule) and can_clash(load, test.rule)
 
 

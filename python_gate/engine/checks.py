@@ -13,7 +13,7 @@ from python_gate.engine.outcome import OLD_FAULT
 from python_gate.job import PriorLoad
 from python_gate.result import Check, CheckStatus, Verdict, plural
 
-_RETRY_WINDOW = dt.timedelta(hours=12)
+RETRY_WINDOW = dt.timedelta(hours=12)
 
 
 def of_test(test: Test, status: CheckStatus, **details: Any) -> Check:
@@ -117,13 +117,13 @@ def repeat(contract: Contract, prior: PriorLoad | None, is_named: bool, clock: d
         return None
     landed = f"batch {prior.batch_id} landed at {prior.first_landed:%Y-%m-%d %H:%M} UTC"
     if not prior.same_rows and not is_named:
-        found = f"{landed} from the same file, read under other settings; delete the rows with that _batch_id and "
-        found += "discard its rejects, or give a new batch_id if none of the rows is the same"
+        found = f"{landed} from the same file, read under other settings; `dq undo` that batch, "
+        found += "or give a new batch_id if none of the rows is the same"
         return own(contract, "repeat", "fail", "a file that has not landed", found)
     if not prior.same_rows:
         found = f"{landed} with other rows; give this batch a new batch_id"
         return own(contract, "repeat", "fail", "one batch for each batch_id", found)
-    if is_named or clock - prior.first_landed <= _RETRY_WINDOW:
+    if is_named or clock - prior.first_landed <= RETRY_WINDOW:
         return None
     found = f"{landed} with the same rows, so this looks like an old file; if they are new, give a new batch_id"
     if not prior.is_done:

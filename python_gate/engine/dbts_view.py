@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from python_gate import sql
-from python_gate.change import DbtsView
+from python_gate.change import Change, DbtsView
+from python_gate.contract import Contract
 from python_gate.engine import repeats
 from python_gate.engine.loading import Loading, TableColumn
 from python_gate.engine.table_after import TableAfter, written_columns
@@ -56,7 +59,7 @@ def of_table(after: TableAfter, of_new_rows: str = "", of_old_rows: str = "") ->
 
 def before(load: Loading) -> Relation | None:
     """The stored rows whose faults are old, if there are any. A batch that replaces the table inherits none."""
-    stored = None if load.mode == "replace" else of_stored(load, repeats.own_rows(load))
+    stored = None if load.replaces_table else of_stored(load, repeats.own_rows(load))
     return stored if stored and load.db.rows(f"select 1 from {stored} limit 1") else None
 
 
@@ -64,10 +67,25 @@ def for_dbt(after: TableAfter) -> DbtsView:
     load = after.load
     stored = before(load)
     as_it_is = stored and sql.subquery(f"select {load.dialect.names(load.state.shape.columns)} from {stored}")
-    return DbtsView(of_table(after._replace(landing=typed_rows(load, after.landing))), as_it_is or None)
+    return DbtsView(of_table(after.typed()), as_it_is or None)
 
 
 def stand_ins(load: Loading, table: Relation) -> dict[Relation, Relation]:
     """For the tables that this call changes, and for the source's staging models, if the source has these rows."""
-    models = {model.relation: sql.subquery(model.query.bind({MODEL: table}) + "\n") for model in load.contract.models}
-    return {**load.tables, load.contract.relation: table, **models}
+    return {**load.tables, **_with_models(load.contract, table)}
+
+
+def tables_after(changes: Iterable[Change]) -> dict[Relation, Relation]:
+    """The same for other jobs of the call. A batch that has landed before leaves its table as it is."""
+    tables: dict[Relation, Relation] = {}
+    for change in changes:
+        if change.table_after and change.result.status != "already_loaded":
+            tables |= _with_models(change.contract, change.table_after)
+        elif change.state.shape.columns:
+            tables |= _with_models(change.contract, change.contract.relation)
+    return tables
+
+
+def _with_models(contract: Contract, table: Relation) -> dict[Relation, Relation]:
+    models = {model.relation: sql.subquery(model.query.bind({MODEL: table}) + "\n") for model in contract.models}
+    return {contract.relation: table, **models}

@@ -21,6 +21,7 @@ class Counts(NamedTuple):
     rejected: int = 0  # by a test, or as malformed lines
     superseded: int = 0
     held: int = 0  # in the quarantine since the batch's first landing
+    deleted: int = 0
 
     @property
     def set_aside(self) -> int:
@@ -41,7 +42,13 @@ def decide(load: Loading, tested: Sequence[Check], counts: Counts, is_stored: bo
     if is_stored:
         return result_of(load, "already_loaded", every_check)
     result = result_of(load, status, every_check)
-    return replace(result, loaded=counts.landing, quarantined=counts.set_aside, superseded=counts.superseded)
+    return replace(
+        result,
+        loaded=counts.landing,
+        deleted=counts.deleted,
+        quarantined=counts.set_aside,
+        superseded=counts.superseded,
+    )
 
 
 def status_of(checks: Sequence[Check], set_aside: int = 0) -> Status:
@@ -67,6 +74,7 @@ def result_of(load: Loading, status: Status, checks: list[Check]) -> Result:
         batch_id=load.state.batch_id,
         as_of=load.call.clock,
         skipped=load.batch.skipped,
+        left_out=load.job.left_out,
     )
 
 
@@ -83,7 +91,7 @@ def blocked(change: Change, cause: Fault) -> Change:
     others = [check for check in change.result.checks if check.id != cause.test or check.status != "pass"]
     every_check = [checks.of_fault(change.contract, cause), *others]
     result = replace(change.result, status="blocked", checks=every_check)
-    return change._replace(result=replace(result, loaded=0, quarantined=0, superseded=0, closed=0))
+    return change._replace(result=replace(result, loaded=0, deleted=0, quarantined=0, superseded=0, closed=0))
 
 
 def _learned_band(load: Loading) -> learned.Band | learned.Learning | None:
@@ -99,7 +107,7 @@ def _size_checks(load: Loading, counts: Counts) -> list[Check]:
     contract = load.contract
     arrived = load.batch.rows
     replaced = 0
-    if load.mode == "replace" and load.stored_types:
+    if load.replaces_table and load.stored_types:
         [(replaced,)] = load.db.rows(f"select count(*) from {contract.relation}")
     found = [checks.volume(contract, arrived, arrived - counts.rejected, replaced)]
     if band := _learned_band(load):

@@ -29,7 +29,7 @@ def explain(arrival: Arrival, plan: Plan, outcomes: Mapping[PlannedTest, Outcome
     tested = [check for check in tested if not (check.kind == "gate" and check.via and check.status == "pass")]
     of_types = [check for check in tested if check.kind == "gate" and check.test == "type"]
     faults = [checks.of_fault(load.contract, fault) for fault in load.batch.faults]
-    faults += _vanished_columns(load)
+    faults += [] if arrival.only_deletes else _vanished_columns(load)
     faults += _malformed_lines(arrival)
     faults += [check for check in of_types if check.status != "pass"]
     reading = []
@@ -110,7 +110,8 @@ def _guessed_text_columns(load: Loading, planned: PlannedTest) -> list[str]:
 
 def _vanished_columns(load: Loading) -> list[Check]:
     """A declared column that is missing blocks the batch, unless it is optional."""
-    declared = {column.name.lower() for column in load.contract.columns} | {*map(str.lower, load.contract.settings.key)}
+    identifying = load.contract.settings.identifying
+    declared = {column.name.lower() for column in load.contract.columns} | {*map(str.lower, identifying)}
     filled = {*load.fields, *load.stamps, *declared, *load.definition.defaults, *load.definition.generated}
     names = [name for name in load.state.shape.columns if name.lower() not in filled]
     if not names or load.job.is_replay or load.batch.rows == load.batch.malformed:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 
 from python_gate.batch import Batch, Fault, Field
 from python_gate.contract import Contract
-from python_gate.database import Db
+from python_gate.database import Db, survives
 from python_gate.job import TableShape
 
 _WHOLE = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT")
@@ -43,7 +43,7 @@ def new_types(
                 wanted[name] = _wider(db, shape.columns[name], field, by_itself)
     found = {}
     for name, kind in wanted.items():
-        if kind and kind != shape.columns[name] and _survives(db, contract, name, shape.columns[name], kind):
+        if kind and kind != shape.columns[name] and survives(db, contract.relation, name, shape.columns[name], kind):
             found[name] = kind
     return found
 
@@ -62,12 +62,6 @@ def _wider(db: Db, stored: str, field: Field, batch: Batch) -> str | None:
     if field.type in ("FLOAT", "DOUBLE") or stored in ("FLOAT", "DOUBLE"):
         return "DOUBLE"
     return f"DECIMAL(38,{max(scales, default=0)})"
-
-
-def _survives(db: Db, contract: Contract, column: str, old: str, new: str) -> bool:
-    value = db.dialect.name(column)
-    is_changed = f"try_cast(try_cast({value} as {new}) as {old}) is distinct from {value}"
-    return not db.rows(f"select 1 from {contract.relation} where {is_changed} limit 1")
 
 
 def warning(shape: TableShape, types: Mapping[str, str]) -> Fault:

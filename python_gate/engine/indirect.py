@@ -13,7 +13,8 @@ from python_gate.rules import QueryRule
 
 
 def find(tests: Sequence[PlannedTest], after: TableAfter, rows: Rows) -> dict[PlannedTest, Found]:
-    """`rows` are those that land in `after`."""
+    """`rows` are those that `after` accepts."""
+    rows = after.arrival.without_deletions(rows) if tests else rows
     found: dict[PlannedTest, Found] = {}
     broken = set()
     for model in after.load.contract.models:

@@ -12,6 +12,7 @@ from python_gate.engine import (
     constraints,
     dbts_view,
     decide,
+    deletions,
     functions,
     indirect,
     rejects,
@@ -31,34 +32,40 @@ from python_gate.engine.row_tests import Marked, mark
 from python_gate.engine.searches import Listed
 from python_gate.engine.table_after import TableAfter
 from python_gate.engine.versions import Versions
-from python_gate.result import Verdict
+from python_gate.result import Status, Verdict
 
 _NOTHING_NEW = Outcome("skipped", found="no row is new, so there is nothing to judge")
 
 
 def judge(load: Loading, verdicts: Mapping[str, Verdict]) -> Change:
     """`verdicts` are real dbt's, on the tests that only it can run."""
+    if load.job.left_out and not load.job.data:
+        return _unjudged(load, "already_loaded", "no file is new")
     if load.batch.relation is None:
-        return _unreadable(load)
+        return _unjudged(load, "blocked", "the batch could not be read")
     arrival = arrive(load, load.batch.relation)
-    plan = plan_tests(load, verdicts)
+    load = arrival.load
+    plan = deletions.exempted(load, plan_tests(load, verdicts), arrival.deletions)
     marked, chosen = _test_rows(arrival, plan.row_tests)
     after = after_rejections(arrival, marked)
-    counts = _counts(arrival, marked, chosen)
+    landing = arrival.without_deletions(marked.accepted)
+    counts = _counts(arrival, marked, chosen, landing.size)
 
     labels = Labels.of_batch(load)
     outcomes = illustrated(marked, labels)
     if _brings_nothing_new(load, counts):
         outcomes |= dict.fromkeys(plan.batch_tests, _NOTHING_NEW)
     else:
-        landing = [test for test in plan.row_tests if outcomes[test].status in ("pass", "warn", "quarantine")]
-        outcomes |= stored_rows.newly_failing(landing, after)
-        outcomes |= measure_batch(plan.batch_tests, marked.accepted, after, labels)
+        passed = [test for test in plan.row_tests if outcomes[test].status in ("pass", "warn", "quarantine")]
+        outcomes |= stored_rows.newly_failing(passed, after)
+        outcomes |= measure_batch(plan.batch_tests, landing, after, labels)
 
     repeat = load.state.repeat
     is_stored = repeat is not None and (repeat.is_done or versions.is_all_stored(load, after.landing))
     result = decide.decide(load, explain(arrival, plan, outcomes), counts, is_stored)
     change = Change(load.contract, load.batch, load.state, result, after.change(), band=decide.volume_band(load))
+    if load.has_company:
+        change = change._replace(table_after=dbts_view.of_table(after.typed()))
     if load.db.is_local and load.contract.tests_for_dbt:
         change = change._replace(dbts_view=dbts_view.for_dbt(after))
     if result.lands and not load.call.writes and (refusal := constraints.refusal(after)):  # a load asks the table
@@ -82,7 +89,7 @@ def _mark_rows(arrival: Arrival, tests: Sequence[PlannedTest], chosen: Versions)
     rows = chosen.tested(arrival.rows)
     current = without(rows.relation, chosen.passed_over)
     after = TableAfter(arrival, current)
-    answers = functions.run(load, tests, current)
+    answers = functions.run(load, tests, after.landing)
     unmarked = rows._replace(relation=current, arrow=None) if chosen.passed_over else rows
     found = indirect.find([test for test in tests if test.is_indirect], after, unmarked)
     given = {test: each.outcome for test, each in found.items()}
@@ -96,15 +103,16 @@ def _mark_rows(arrival: Arrival, tests: Sequence[PlannedTest], chosen: Versions)
     return Marked(db, rows, mark(db, rows, searches), given, failed_before=chosen.blamed.keys())
 
 
-def _counts(arrival: Arrival, marked: Marked, chosen: Versions) -> decide.Counts:
+def _counts(arrival: Arrival, marked: Marked, chosen: Versions, landing: int) -> decide.Counts:
     rejected = marked.rows.size - marked.accepted.size
     if quarantines(arrival.load):
         rejected += arrival.load.batch.malformed
-    return decide.Counts(marked.accepted.size, rejected, chosen.superseded_count, arrival.held_count)
+    deleted = marked.accepted.size - landing
+    return decide.Counts(landing, rejected, chosen.superseded_count, arrival.held_count, deleted)
 
 
 def _brings_nothing_new(load: Loading, counts: decide.Counts) -> bool:
-    if counts.landing or not load.batch.rows:
+    if counts.landing or counts.deleted or not load.batch.rows:
         return False
     return load.job.is_replay or counts.superseded + counts.held == load.batch.rows
 
@@ -125,9 +133,9 @@ def _with_quarantine(change: Change, arrival: Arrival, marked: Marked, chosen: V
     return change._replace(rejects=rejects.change(arrival, marked, chosen, earlier))
 
 
-def _unreadable(load: Loading) -> Change:
+def _unjudged(load: Loading, status: Status, reason: str) -> Change:
     contract = load.contract
     found = [checks.of_fault(contract, fault) for fault in load.batch.faults]
     for test in (*contract.key_tests, *contract.tests):
-        found.append(checks.of_test(test, "skipped", found="the batch could not be read"))
-    return Change(contract, load.batch, load.state, decide.result_of(load, "blocked", found))
+        found.append(checks.of_test(test, "skipped", found=reason))
+    return Change(contract, load.batch, load.state, decide.result_of(load, status, found))

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from python_gate import sql
-from python_gate.batch import BATCH_ID, LOADED_AT, Batch, Field
+from python_gate.batch import BATCH_ID, BATCH_NUMBER, LOADED_AT, Batch, Field
 from python_gate.contract import Contract, LoadMode
 from python_gate.database import Db
 from python_gate.job import Call, Definition, Job, TableState
@@ -30,6 +30,7 @@ class Loading:
     batch: Batch
     state: TableState
     tables: Mapping[Relation, Relation] = field(default_factory=dict)  # other tables of this call, as they will be
+    has_company: bool = False  # the call has other jobs
 
     @property
     def contract(self) -> Contract:
@@ -63,7 +64,7 @@ class Loading:
         shape = self.state.shape
         names = {self.dialect.name(name): shape.columns[name] for name in shape.retyped}
         items = ", ".join(f"cast({name} as {kind}) as {name}" for name, kind in names.items())
-        relation = self.contract.relation
+        relation = self.state.rows or self.contract.relation
         return sql.subquery(f"select * replace ({items}) from {relation}") if items else relation
 
     @cached_property
@@ -79,6 +80,21 @@ class Loading:
         if mode == "replace" and not self.job.is_replay:
             return "replace"
         return "merge" if mode != "append" and self.key else "append"
+
+    @cached_property
+    def groups(self) -> tuple[str, ...]:
+        """The columns of `replace_by`. Empty if the batch lacks one, which blocks the batch."""
+        columns = self.contract.settings.replace_by
+        return columns if all(column.lower() in self.fields for column in columns) else ()
+
+    @property
+    def replaces_table(self) -> bool:
+        return self.mode == "replace" and not self.contract.settings.replace_by
+
+    @property
+    def may_be_old(self) -> bool:
+        """Any other batch is newer than all that the table has."""
+        return self.job.is_replay or (self.state.repeat is not None and not self.state.repeat.is_done)
 
     @property
     def keeps_stored_values(self) -> bool:
@@ -139,17 +155,30 @@ class Loading:
 
     def has_key_of(self, rows: Relation) -> Predicate:
         """Holds of a stored row whose key is that of one of these rows."""
-        if not self.table_has_key:
-            return sql.FALSE
-        keys = ", ".join(f"{self.as_stored(column)} as _dq_k{at}" for at, column in enumerate(self.key))
-        equal = " and ".join(f"_dq_k{at} = {self.dialect.name(column)}" for at, column in enumerate(self.key))
-        return Predicate(f"exists (select 1 from (select {keys} from {rows}) where {equal})")
+        return self._shares(self.key, rows)
+
+    def has_group_of(self, rows: Relation) -> Predicate:
+        return self._shares(self.groups, rows)
 
     def key_text(self, alias: str) -> str:
-        """A row's key as the quarantine keeps it. It is null if a part is, or if the table keeps no versions."""
-        text = self.dialect.text_type
-        if self.mode == "append" or not self.key:
-            return f"cast(null as {text})"
-        parts = {column.lower(): f"cast({self.as_stored(column, alias)} as {text})" for column in self.key}
-        is_whole = sql.all_of(f"{part} is not null" for part in parts.values())
-        return f"case when {is_whole} then {self.dialect.json(parts)} end"
+        """A row's key as the history keeps it. It is null if a part is, or if the table keeps no versions."""
+        return self._text(() if self.mode == "append" else self.key, alias)
+
+    def group_text(self, alias: str) -> str:
+        return self._text(self.groups, alias)
+
+    def version_text(self, alias: str) -> str:
+        version = self.dialect.name(alias, self.newer_by) if self.newer_by else "null"
+        return f"cast({version} as {self.dialect.text_type})"
+
+    def batch_number(self, alias: str) -> str:
+        """SQL for the number of the batch that a row of this job first came in."""
+        return f"{alias}.{BATCH_NUMBER}" if self.job.is_replay else str(self.state.batch_number)
+
+    def _shares(self, columns: Sequence[str], rows: Relation) -> Predicate:
+        if not columns or any(column.lower() not in self.stored_types for column in columns):
+            return sql.FALSE
+        return sql.has_match(map(self.dialect.name, columns), rows, map(self.as_stored, columns))
+
+    def _text(self, columns: Sequence[str], alias: str) -> str:
+        return sql.key_text(self.dialect, {column: self.as_stored(column, alias) for column in columns})

@@ -70,6 +70,7 @@ def measure_batch(
     whole_table = landing._replace(relation=measuring.tables[load.contract.relation], arrow=None)
     stored = table_before(load)
     before = whole_table._replace(relation=stored) if stored else None
+    has_no_values = not load.batch.rows or (after.arrival.deletions is not None and not landing.size)
     outcomes = {}
     rates = {}
     for test in tests:
@@ -77,7 +78,7 @@ def measure_batch(
             rates[test] = searches_of(test, measuring.tables)
         elif test.rule.whole_table:
             outcomes[test] = measuring.outcome(test, whole_table, before)
-        elif test.test.kind == "freshness" and not load.batch.rows:  # a poll that found nothing new
+        elif test.test.kind == "freshness" and has_no_values:  # a poll that found nothing new
             outcomes[test] = measuring.outcome(test, whole_table)
         else:
             outcomes[test] = measuring.outcome(test, landing)

@@ -20,7 +20,7 @@ _SEVERITY = {"pass": 0, "warn": 1, "fail": 2}
 
 def find(test: PlannedTest, after: TableAfter) -> Found:
     assert isinstance(test.rule, QueryRule)
-    return _Query(test, test.rule, after._replace(landing=dbts_view.typed_rows(after.load, after.landing))).find()
+    return _Query(test, test.rule, after.typed()).find()
 
 
 class _Query(NamedTuple):
@@ -74,7 +74,7 @@ class _Query(NamedTuple):
             if not blamed.size:
                 return None
             rejected = either(after.rejected, blamed.relation)
-            cured = TableAfter(after.arrival, without(after.landing, blamed.relation), rejected)
+            cured = TableAfter(after.arrival, without(after.accepted, blamed.relation), rejected)
             if not self.rule.row_by_row and not db.rows(f"select 1 from {dbts_view.of_table(cured)} limit 1"):
                 return None  # an empty table passes most tests, which proves nothing
             query = self._on_table(cured)

@@ -14,6 +14,11 @@ def is_newer(load: Loading, one: str, other: str) -> Predicate:
     return Predicate(f"case when {first} != {second} then {first} > {second} else {one} > {other} end")
 
 
+def recorded_version(load: Loading, alias: str) -> str:
+    """The `row_version` of a row of the history, in the type of the batch's."""
+    return f"try_cast({alias}.row_version as {load.columns[str(load.newer_by).lower()].type})"
+
+
 def sort_keys(load: Loading, rows: Relation) -> list[str]:
     """What puts these rows in order, oldest first."""
     assert load.newer_by

@@ -12,7 +12,7 @@ from python_gate.engine.loading import Loading
 from python_gate.engine.plan import PlannedTest
 from python_gate.engine.repeats import FUNCTION_REASON
 from python_gate.engine.row_tests import Marked
-from python_gate.engine.versions import Versions, batch_number
+from python_gate.engine.versions import Versions
 from python_gate.sql import Relation
 
 
@@ -25,8 +25,9 @@ def set_aside(arrival: Arrival, marked: Marked, versions: Versions, not_open_yet
     if marked.quarantining:
         owners = " ".join(f"when {test.flag} then {literal(test.test.owner)}" for test in marked.quarantining)
         rejected = marked.marks.flagged(marked.quarantining)
-        if not_open_yet and load.mode == "merge" and load.state.open_rejects:
-            rejected = _not_open(load, rejected, load.state.open_rejects)
+        if not_open_yet and (latest := _latest_open(load)):
+            is_new = f"{load.batch.raw_values(load.dialect)} not in (select raw_values from {latest})"
+            rejected = sql.where(rejected, is_new)
         queries.append(_rejects(load, rejected, _reasons(load, marked), f"case {owners} end", "open"))
     if load.batch.malformed:
         queries.append(_rejects(load, _new_malformed_lines(arrival), "'format'", owner, "open", are_lines=True))
@@ -40,22 +41,25 @@ def superseded_earlier(arrival: Arrival, landing: Relation) -> Kept | None:
     """The `reject_id`s of earlier batches' open rejects that are out of date once these rows land."""
     load = arrival.load
     open_rejects = load.state.open_rejects
-    if not open_rejects or load.mode == "append":
+    if not open_rejects or (load.mode == "append" and not load.groups):
         return None
-    if load.mode == "replace":
+    if load.replaces_table:
         conditions = [f"batch_number < {load.state.batch_number}"]
         if arrival.has_unreadable_keys:  # it deletes no stored row that it lacks, so an unknown one may still be fixed
             conditions.append("row_key is not null")
         return load.db.keep(f"select reject_id from {open_rejects} where {sql.all_of(conditions)}")
-    is_older = f"r.batch_number < {batch_number(load, 'b')}"
+    is_older = f"r.batch_number < {load.batch_number('b')}"
     if load.newer_by:
-        theirs = f"try_cast(r.row_version as {load.columns[load.newer_by.lower()].type})"
+        theirs = recency.recorded_version(load, "r")
         mine = load.dialect.name("b", load.newer_by)
         is_older = f"({recency.is_newer(load, mine, theirs)} or ({theirs} = {mine} and {is_older}))"
     if load.job.is_replay:  # its own rows get their fates from their tests
         open_rejects = sql.where(open_rejects, f"reject_id not in (select {REJECT_ID} from {load.batch.relation})")
-    pairs = f"{open_rejects} r join {landing} b on r.row_key = {load.key_text('b')} and {is_older}"
-    return load.db.keep(f"select distinct r.reject_id from {pairs}")
+    matches = [f"r.row_key = {load.key_text('b')}"]
+    if load.groups:
+        matches.append(f"r.row_group = {load.group_text('b')}")
+    queries = (f"select r.reject_id from {open_rejects} r join {landing} b on {on} and {is_older}" for on in matches)
+    return load.db.keep(f"select distinct reject_id from {sql.union(queries)}")
 
 
 def change(arrival: Arrival, marked: Marked, versions: Versions, earlier: Kept | None) -> RejectChange:
@@ -66,9 +70,8 @@ def change(arrival: Arrival, marked: Marked, versions: Versions, earlier: Kept |
     if earlier and earlier.size:
         closed.append(f"select reject_id, 'superseded' as status, {no_key} as row_key from {earlier.relation}")
     if not load.job.is_replay:
-        return RejectChange(
-            set_aside(arrival, marked, versions, not_open_yet=True), closed=sql.union(closed) if closed else None
-        )
+        added = set_aside(arrival, marked, versions, not_open_yet=True)
+        return RejectChange(added, sql.union(closed) if closed else None, repeated=_repeated(load, marked))
     fate = f"select {REJECT_ID} as reject_id"
     closed.append(f"{fate}, 'replayed' as status, {load.key_text('b')} as row_key from {marked.accepted.relation} b")
     if versions.superseded:
@@ -80,15 +83,25 @@ def change(arrival: Arrival, marked: Marked, versions: Versions, earlier: Kept |
     return RejectChange(closed=sql.union(closed), still_open=still_open)
 
 
-def _not_open(load: Loading, rejected: Relation, open_rejects: Relation) -> Relation:
+def _latest_open(load: Loading) -> Relation | None:
     """A bad row that comes in every lookback stays one reject, as long as that is its key's latest."""
-    latest = f"select max_by(raw_values, batch_number) from {open_rejects} where row_key is not null group by row_key"
-    return sql.where(rejected, f"{load.batch.raw_values(load.dialect)} not in ({latest})")
+    if load.mode != "merge" or not load.state.open_rejects:
+        return None
+    age = "row_number() over (partition by row_key order by batch_number desc) as age"
+    aged = f"select reject_id, raw_values, {age} from {load.state.open_rejects} where row_key is not null"
+    return sql.where(f"({aged})", "age = 1")
+
+
+def _repeated(load: Loading, marked: Marked) -> Relation | None:
+    latest = _latest_open(load)
+    if not latest or not marked.quarantining:
+        return None
+    again = f"select {load.batch.raw_values(load.dialect)} from {marked.marks.flagged(marked.quarantining)}"
+    return load.db.keep(f"select reject_id from {latest} where raw_values in ({again})").if_any
 
 
 def _rejects(load: Loading, rows: Relation, reason: str, owner: str, status: str, are_lines: bool = False) -> str:
     text = load.dialect.text_type
-    version = load.dialect.name("b", load.newer_by) if load.newer_by else "null"
     values = {
         "number": ROW,
         "place": load.batch.place,
@@ -98,7 +111,8 @@ def _rejects(load: Loading, rows: Relation, reason: str, owner: str, status: str
         "owner": owner,
         "status": f"'{status}'",
         "row_key": load.key_text("b"),
-        "row_version": f"cast({version} as {text})",
+        "row_version": load.version_text("b"),
+        "row_group": load.group_text("b"),
     }
     return f"select {', '.join(f'{value} as {name}' for name, value in values.items())} from {rows} b"
 

@@ -35,7 +35,8 @@ def _may_fail(test: PlannedTest, after: TableAfter) -> bool:
     load = after.load
     if isinstance(test.rule, QueryRule) or load.contract.relation not in test.rule.reads.tables:
         return False
-    return not test.test.tolerates_failures and not (load.mode == "append" and isinstance(test.rule, ReferenceRule))
+    only_adds = load.mode == "append" and not load.groups
+    return not test.test.tolerates_failures and not (only_adds and isinstance(test.rule, ReferenceRule))
 
 
 def _count(test: PlannedTest, after: TableAfter) -> int:
@@ -59,4 +60,7 @@ def _count(test: PlannedTest, after: TableAfter) -> int:
         return mark(db, rows, {plain: searches_of(plain, tables)}).numbers([plain])
 
     now = failing(dbts_view.stand_ins(load, dbts_view.of_table(after)))
-    return int(db.rows(f"select count(*) from {without(now, failing({}))}")[0][0]) if now else 0
+    if now is None:
+        return 0
+    before = failing({load.contract.relation: load.stored})
+    return int(db.rows(f"select count(*) from {without(now, before)}")[0][0])

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from python_gate import sql
-from python_gate.batch import only
+from python_gate.batch import only, without
 from python_gate.change import LandedAs, RowChange
-from python_gate.engine import repeats
+from python_gate.engine import removals, repeats
 from python_gate.engine.arrival import Arrival
 from python_gate.engine.loading import Loading
 from python_gate.rules import UniqueRule
@@ -15,22 +15,36 @@ from python_gate.sql import Predicate, Relation
 
 
 class TableAfter(NamedTuple):
-    """The table if these rows land."""
+    """The table if these rows are accepted."""
 
     arrival: Arrival
-    landing: Relation
+    accepted: Relation  # deletions too
     rejected: Relation | None = None  # the numbers of the rejected rows; needed only under `replace`
 
     @property
     def load(self) -> Loading:
         return self.arrival.load
 
+    @property
+    def landing(self) -> Relation:
+        deletions = self.arrival.deletions
+        return without(self.accepted, deletions.relation if deletions else None)
+
+    def typed(self) -> TableAfter:
+        """Without the rows that have a value which doesn't fit its type: they never land."""
+        if not self.load.misfits:
+            return self
+        misfits = sql.where(self.landing, sql.any_of(self.load.misfits))
+        return self._replace(accepted=without(self.accepted, misfits))
+
     def leaving(self) -> Predicate | None:
         """Holds of the stored rows that go."""
         load = self.load
+        if load.stored_types and load.groups and load.job.is_replay:
+            return sql.any_of([load.has_key_of(self.accepted), removals.replaced_by_replay(load, self.accepted)])
         if not load.stored_types or load.mode == "append":
             return repeats.own_rows(load)
-        replaced = load.has_key_of(self.landing)
+        replaced = load.has_key_of(self.accepted)
         # A row whose key can't be read may be any stored row that the batch seems to lack.
         if load.mode == "merge" or self.arrival.has_unreadable_keys:
             return replaced
@@ -40,6 +54,8 @@ class TableAfter(NamedTuple):
         stays = [load.has_key_of(only(self.arrival.everything, numbers)) for numbers in set_aside]
         if replayed := repeats.replayed_rows(load):
             stays.append(replayed)
+        if not load.replaces_table:
+            stays.append(Predicate(f"not {load.has_group_of(self.accepted)}"))
         return sql.any_of([replaced, f"not {sql.any_of(stays)}"]) if stays else sql.TRUE
 
     def staying(self) -> Relation | None:
@@ -61,22 +77,38 @@ class TableAfter(NamedTuple):
         load = self.load
         stamps = [f"{value} as {name}" for name, value in load.stamps.items() if name not in load.columns]
         rows = sql.subquery(f"select {', '.join(['*', *stamps])} from {self.landing}")
-        mode: LandedAs = "partial replace" if self.arrival.has_unreadable_keys else load.mode
-        change = RowChange(written_columns(load), rows, self.relation(), mode)
+        leaving = self.leaving()
+        change = RowChange(
+            written_columns(load),
+            rows,
+            self._mode(),
+            displaces=None if load.mode == "append" and not load.groups else leaving,
+            deletes=leaving,
+            removals=removals.made_by(self.arrival, self.accepted),
+        )
         lacks_columns = load.stored_types.keys() - load.fields.keys() - load.stamps.keys()
-        if load.keeps_stored_values and lacks_columns:
-            return change._replace(updates_on=load.same_key())
-        return change._replace(deletes=self.leaving())
+        if not load.keeps_stored_values or not lacks_columns:
+            return change
+        deletions = self.arrival.deletions
+        deletes = load.has_key_of(only(self.accepted, deletions.relation)) if deletions else None
+        return change._replace(updates_on=load.same_key(), deletes=deletes)
+
+    def _mode(self) -> LandedAs:
+        if self.load.groups:
+            return "replace groups"
+        return "partial replace" if self.arrival.has_unreadable_keys else self.load.mode
 
 
 def can_clash(load: Loading, rule: UniqueRule) -> bool:
     """False if a stored row that shares this rule's key with a landing row is always the one that it replaces."""
-    return load.mode == "append" or not all(column.lower() in rule.key_columns for column in load.key)
+    if load.mode == "append" or (load.groups and not load.key):
+        return True
+    return not all(column.lower() in rule.key_columns for column in load.key)
 
 
 def table_before(load: Loading) -> Relation | None:
     """The stored rows whose faults are old. A batch that replaces the table inherits none."""
-    return None if load.mode == "replace" else stored_rows(load, repeats.own_rows(load))
+    return None if load.replaces_table else stored_rows(load, repeats.own_rows(load))
 
 
 def stored_rows(load: Loading, leaving: Predicate | None) -> Relation | None:

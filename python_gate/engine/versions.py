@@ -11,7 +11,7 @@ from typing import NamedTuple
 from python_gate import sql
 from python_gate.batch import BATCH_ID, BATCH_NUMBER, LOADED_AT, ROW, either, only, without
 from python_gate.database import Kept
-from python_gate.engine import recency
+from python_gate.engine import recency, removals
 from python_gate.engine.arrival import Arrival
 from python_gate.engine.cascade import after_rejections, searches_on
 from python_gate.engine.loading import Loading
@@ -116,15 +116,13 @@ def next_try(arrival: Arrival, versions: Versions, marked: Marked) -> Versions |
 
 def is_all_stored(load: Loading, rows: Relation) -> bool:
     """Whether the table has each of these rows' keys from this very batch, or from a later one."""
+    if load.groups and not load.key and BATCH_ID in load.stored_types:
+        own = sql.where(load.stored, f"{BATCH_ID} = {load.stamps[BATCH_ID]}")
+        return load.db.rows(f"select (select count(*) from {own}) >= (select count(*) from {rows})") == [(True,)]
     if load.mode == "append" or not load.table_has_key:
         return False
     as_new = f"{load.same_key()} and s.{BATCH_NUMBER} >= {load.state.batch_number}"
     return not load.db.rows(f"select 1 from {rows} b anti join {_stored_versions(load, rows)} s on {as_new} limit 1")
-
-
-def batch_number(load: Loading, alias: str) -> str:
-    """SQL for the number of the batch that a row of this job first came in."""
-    return f"{alias}.{BATCH_NUMBER}" if load.job.is_replay else str(load.state.batch_number)
 
 
 def _version_columns(load: Loading) -> list[str]:
@@ -137,10 +135,11 @@ def _version_columns(load: Loading) -> list[str]:
 
 def _outdated(load: Loading, rows: Relation, may_repeat: Predicate | None) -> Kept | None:
     queries = [_copies(load, sql.where(rows, may_repeat))] if may_repeat else []
+    queries += removals.outdated(load, rows)
     if load.job.is_replay and load.state.last_snapshot:
         queries.append(f"select {ROW} from {rows} where {BATCH_NUMBER} < {load.state.last_snapshot}")
     if load.mode == "merge" and load.table_has_key and (is_newer := _stored_is_newer(load)):
-        stored = _stored_versions(load, rows) if _may_be_old(load) else load.stored
+        stored = _stored_versions(load, rows) if load.may_be_old else load.stored
         queries.append(f"select {ROW} from {rows} b join {stored} s on {load.same_key()} and {is_newer}")
     return load.db.keep(f"select distinct {ROW} from {sql.union(queries)}") if queries else None
 
@@ -164,14 +163,9 @@ def _copies(load: Loading, rows: Relation) -> str:
     return f"select {ROW} from (select {ROW}, {nth} as _dq_nth from {rows}) where _dq_nth > 1"
 
 
-def _may_be_old(load: Loading) -> bool:
-    """Any other batch is newer than all that the table has."""
-    return load.job.is_replay or (load.state.repeat is not None and not load.state.repeat.is_done)
-
-
 def _stored_is_newer(load: Loading) -> Predicate | None:
     """Holds where the stored row `s` is a newer version than the batch's row `b`. None if it never can."""
-    came_later = Predicate(f"s.{BATCH_NUMBER} > {batch_number(load, 'b')}") if _may_be_old(load) else None
+    came_later = Predicate(f"s.{BATCH_NUMBER} > {load.batch_number('b')}") if load.may_be_old else None
     if not load.newer_by or load.newer_by.lower() not in load.stored_types:
         return came_later
     theirs = load.dialect.name("s", load.newer_by)

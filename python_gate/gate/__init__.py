@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from python_gate import destinations
-from python_gate.contract import Project
+from python_gate.contract import Contract, Project
 from python_gate.database import Destination
 from python_gate.errors import ContractError, WarehouseError
 from python_gate.gate import flow, histories
-from python_gate.gate.jobs import statements_worded
+from python_gate.gate.jobs import refuse_mixed, statements_worded
 from python_gate.job import Call, Job, RuleFunction
 from python_gate.outputs.announce import announce, announce_dbt
 from python_gate.project.cache import ProjectCache
@@ -22,7 +22,9 @@ from python_gate.result import Command, Result
 if TYPE_CHECKING:
     import pandas as pd
 
+    from python_gate.backtest import Backtest
     from python_gate.gate.quarantine import Quarantine
+    from python_gate.gate.undo import Undone
     from python_gate.inputs.workbench import Connection
 
 AnyDestination = TypeVar("AnyDestination", bound=Destination)
@@ -55,7 +57,7 @@ class Gate:
         extra: Sequence[RuleFunction] = (),
     ) -> Result:
         """Say what `load` would do, and write nothing. Bad data is a result, not an error."""
-        return self._run("check", table, data, as_of, batch_id, extra)
+        return self._run("check", {table: data}, as_of, batch_id, extra)[table]
 
     def load(
         self,
@@ -67,23 +69,67 @@ class Gate:
         extra: Sequence[RuleFunction] = (),
     ) -> Result:
         """Land a frame, Arrow data, dicts or files. Raises DataQualityError when the batch is blocked."""
-        return self._run("load", table, data, as_of, batch_id, extra)
+        return self._run("load", {table: data}, as_of, batch_id, extra)[table]
+
+    def check_all(
+        self, data: Mapping[str, Any], *, as_of: dt.datetime | None = None, batch_id: str | None = None
+    ) -> dict[str, Result]:
+        """Say what `load_all` would do, and write nothing."""
+        return self._run("check", data, as_of, batch_id)
+
+    def load_all(
+        self, data: Mapping[str, Any], *, as_of: dt.datetime | None = None, batch_id: str | None = None
+    ) -> dict[str, Result]:
+        """Land a batch in each of several tables, in one transaction. Each sees the others as they will be."""
+        return self._run("load", data, as_of, batch_id)
 
     def _run(
         self,
         command: Command,
-        table: str,
-        data: Any,
+        data: Mapping[str, Any],
         as_of: dt.datetime | None,
         batch_id: str | None,
-        extra: Sequence[RuleFunction],
-    ) -> Result:
-        project = self._cache.project(lambda project: project.source(table).volatile)
-        job = Job(project.source(table), data, None if batch_id in (None, "") else str(batch_id), extra)
+        extra: Sequence[RuleFunction] = (),
+    ) -> dict[str, Result]:
+        """The results go by the caller's names for the tables."""
+        if not isinstance(data, Mapping) or not data:
+            raise ContractError('Give each table its data in a dict, as in {"shop.orders": frame}.')
+        project = self._cache.project(lambda project: any(project.source(table).volatile for table in data))
+        batch_id = None if batch_id in (None, "") else str(batch_id)
+        jobs = [Job(project.source(table), own, batch_id, extra) for table, own in data.items()]
+        refuse_mixed(jobs)
         call = Call.new(command, as_of)
-        destination = self._keep(destinations.of_source(project.target, job.contract, self._cache.work, data))
-        [result] = flow.run(destination, project, [job], call)
-        return result
+        first = min(jobs, key=lambda job: job.contract.is_external)
+        results = flow.run(self._destination(project, first.contract, first.data), project, jobs, call)
+        names = {job.contract.name: table for table, job in zip(data, jobs, strict=True)}
+        return {names[result.table]: result for result in results}
+
+    def batches(self, table: str) -> list[dict[str, Any]]:
+        """The table's batches, newest first, each with its id, time, files, counts and status."""
+        from python_gate.store import batches
+        from python_gate.store.history import History
+
+        project = self.project
+        named = project.sources_named(table)
+        contract = named[0] if len(named) == 1 else project.source(table)  # which may be faulty
+        with self._destination(project, contract).connect() as db, statements_worded(db), db.hold(write=False):
+            return batches.listed(History.of(db), contract.name)
+
+    def undo(self, table: str, batch_id: str, reason: str) -> Undone:
+        """Make the table what it would be had this batch never come. Raises GateError if that can't be done."""
+        from python_gate.gate import undo
+
+        project = self.project
+        contract = project.source(table)
+        return undo.run(self._destination(project, contract), project, contract, str(batch_id), reason)
+
+    def backtest(self, table: str, last: int | None = None) -> Backtest:
+        """Hold the stored batches, or the last few, to today's contract. It writes nothing."""
+        from python_gate.gate import backtest
+
+        project = self._cache.project(lambda project: project.source(table).volatile)
+        contract = project.source(table)
+        return backtest.run(self._destination(project, contract), contract, last)
 
     def quarantined(self, table: str) -> pd.DataFrame:
         """The open rejected rows: their raw values and `reject_reason`."""
@@ -160,6 +206,9 @@ class Gate:
         warehouses = [self._keep(destinations.local(project.target, name)) for name in names]
         with histories.opened(project, warehouses, write) as con:
             yield con
+
+    def _destination(self, project: Project, contract: Contract, data: Any = None) -> Destination:
+        return self._keep(destinations.of_source(project.target, contract, self._cache.work, data))
 
     def _keep(self, destination: AnyDestination) -> AnyDestination:
         """While a Gate refers to a warehouse, the next call needn't start DuckDB again."""

@@ -17,14 +17,15 @@ from typing import NamedTuple, cast
 from python_gate import temporary
 from python_gate.batch import BATCH_ID, LOADED_AT, Batch, Fault
 from python_gate.change import Change
-from python_gate.contract import Project
+from python_gate.contract import Contract, Project
 from python_gate.database import Db, Destination, Extract, LocalDb
 from python_gate.engine import decide, growth, learned
+from python_gate.engine.dbts_view import tables_after
 from python_gate.engine.judge import judge
 from python_gate.engine.loading import Loading
 from python_gate.errors import DataQualityError, SqlError, WarehouseError
-from python_gate.gate import exporting, with_dbt
-from python_gate.gate.jobs import parents_first, refuse_unsupported, statements_worded
+from python_gate.gate import catch_up, exporting, with_dbt
+from python_gate.gate.jobs import parents_first, read_each_other, refuse_unsupported, statements_worded
 from python_gate.job import Call, Job, TableShape, TableState
 from python_gate.outputs.announce import announce
 from python_gate.result import Result, Verdict
@@ -33,6 +34,7 @@ from python_gate.store import commit, crashes, exports, ledger
 from python_gate.store.history import History
 
 log = logging.getLogger("dq")
+_TOGETHER = "together"
 
 
 class _Typed(NamedTuple):
@@ -43,6 +45,9 @@ class _Typed(NamedTuple):
     shape: TableShape  # of the table that the batch was typed for
     batch: Batch
     verdicts: Mapping[str, Verdict] = {}  # real dbt's, on the tests that only it can run
+
+    def under(self, contract: Contract) -> _Typed:
+        return self._replace(job=self.job._replace(contract=contract))
 
 
 def run(destination: Destination, project: Project, jobs: Sequence[Job], call: Call) -> list[Result]:
@@ -56,18 +61,21 @@ def run(destination: Destination, project: Project, jobs: Sequence[Job], call: C
             if destination.crash_dir:
                 stack.enter_context(crashes.noted(destination.crash_dir, jobs, call))
 
-        batches = []
-        for job in parents_first(jobs):
+        def read(job: Job) -> _Typed:
             extract = stack.enter_context(closing(db.stage(job)))
-            typed = _typed(db, call, job, extract, _expected_shape(destination, db, job))
-            batches.append(_with_dbts_help(destination, db, project, call, typed))
+            return _typed(db, call, job, extract, _expected_shape(destination, db, job))
+
+        batches = [
+            read(catch_up.before_reading(db, call, job, lambda alone: read(alone).batch)) for job in parents_first(jobs)
+        ]
+        batches = _with_dbts_help(destination, db, project, call, batches)
 
         with db.hold(call.writes):
             history = History.of(db).upgraded() if call.writes else History.of(db)
             changes = _judge_all(destination, history, call, batches)
             if not call.writes:
                 return _results(db, changes)
-            changes, recorded_in = _commit(history, changes, project)
+            changes, recorded_in = _commit(history, call, changes, project)
             has_files_to_write = _tidy_up(destination, recorded_in, call)
 
     if has_files_to_write:
@@ -91,40 +99,64 @@ def _typed(db: Db, call: Call, job: Job, extract: Extract, shape: TableShape) ->
             batch = batch._replace(fingerprint=db.fingerprint(batch))
     except SqlError as error:
         batch = _damaged(batch, error)
+    if call.writes and job.contract.settings.load == "append":
+        for file in batch.files:  # so that the warehouse isn't held for it
+            file.digest()
     return _Typed(job, extract, shape, batch)
 
 
-def _with_dbts_help(destination: Destination, db: Db, project: Project, call: Call, typed: _Typed) -> _Typed:
+def _with_dbts_help(
+    destination: Destination, db: Db, project: Project, call: Call, batches: list[_Typed]
+) -> list[_Typed]:
     """For the tests that have no SQL yet. dbt reads the warehouse, so no writer may hold that."""
-    if not db.is_local or not typed.job.contract.tests_for_dbt:
-        return typed
+    if not db.is_local or not any(typed.job.contract.tests_for_dbt for typed in batches):
+        return batches
     with db.hold(write=False):
         history = History.of(db)
-        if any(test.asks_columns for test in typed.job.contract.tests):
-            [change] = _judge_all(destination, history, call, [typed])
-            contract = with_dbt.compiled_for(db, project, change)
-            typed = typed._replace(job=typed.job._replace(contract=contract))
-        if typed.job.contract.tests_for_dbt:
-            [change] = _judge_all(destination, history, call, [typed])
-            typed = typed._replace(verdicts=with_dbt.verdicts(cast(LocalDb, db), project, change))
-    return typed
+        if any(test.asks_columns for typed in batches for test in typed.job.contract.tests):
+            changes = _judge_all(destination, history, call, batches)
+            contracts = [with_dbt.compiled_for(db, project, change, changes) for change in changes]
+            batches = [typed.under(contract) for typed, contract in zip(batches, contracts, strict=True)]
+        if any(typed.job.contract.tests_for_dbt for typed in batches):
+            changes = _judge_all(destination, history, call, batches)
+            verdicts = [with_dbt.verdicts(cast(LocalDb, db), project, change, changes) for change in changes]
+            batches = [typed._replace(verdicts=own) for typed, own in zip(batches, verdicts, strict=True)]
+    return batches
 
 
 def _judge_all(destination: Destination, history: History, call: Call, batches: Sequence[_Typed]) -> list[Change]:
-    """A later job's tests see an earlier job's table as it will be. Either all land, or none does."""
-    tables: dict[Relation, Relation] = {}
-    changes = []
-    for typed in batches:
-        contract = typed.job.contract
-        shape = ledger.shape(history, contract)
-        destination.known_shapes[contract.relation] = shape
-        if shape != typed.shape:  # another writer changed the table while the data was read
-            typed = _typed(history.db, call, typed.job, typed.extract, shape)._replace(verdicts=typed.verdicts)
-        change = _judge(history, call, _grown(history.db, call, typed), dict(tables))
-        if change.table and change.result.status != "already_loaded":
-            tables[contract.relation] = change.table.table_after
-        changes.append(change)
+    """Each job's tests see the other jobs' tables as they will be. Either all land, or none does."""
+    batches = [_up_to_date(destination, history, call, typed) for typed in batches]
+    if not read_each_other([typed.job for typed in batches]):
+        return _all_or_none(_judge_in_turn(history, call, batches, []))
+    # Start from every row landing. A rejection in one table can cause more in another, so go on until none does.
+    untested = [typed.under(replace(typed.job.contract, tests=())) for typed in batches]
+    changes = _judge_in_turn(history, call, untested, [])
+    seen: list[object] = []
+    while (outcome := [(change.result.status, change.result.loaded) for change in changes]) not in seen[1:]:
+        seen.append(outcome)
+        changes = _judge_in_turn(history, call, batches, changes)
     return _all_or_none(changes)
+
+
+def _judge_in_turn(history: History, call: Call, batches: Sequence[_Typed], last_round: list[Change]) -> list[Change]:
+    changes: list[Change] = []
+    for at, typed in enumerate(batches):
+        others = [*changes, *last_round[at + 1 :]]
+        changes.append(_judge(history, call, typed, tables_after(others), has_company=len(batches) > 1))
+    return changes
+
+
+def _up_to_date(destination: Destination, history: History, call: Call, typed: _Typed) -> _Typed:
+    """Another writer may have changed the table while the data was read."""
+    job = catch_up.under_lock(history, call, typed.job, typed.batch)
+    shape = ledger.shape(history, job.contract)
+    destination.known_shapes[job.contract.relation] = shape
+    if job.left_out and not job.data:
+        return typed._replace(job=job, batch=Batch(None))
+    if shape != typed.shape:
+        typed = _typed(history.db, call, job, typed.extract, shape)._replace(verdicts=typed.verdicts)
+    return _grown(history.db, call, typed)
 
 
 def _grown(db: Db, call: Call, typed: _Typed) -> _Typed:
@@ -139,14 +171,20 @@ def _grown(db: Db, call: Call, typed: _Typed) -> _Typed:
         return typed
     grown = typed_for({**shape.columns, **types})
     batch = grown.batch._replace(faults=(*grown.batch.faults, growth.warning(shape, types)))
-    return grown._replace(shape=grown.shape._replace(retyped=tuple(types)), batch=batch, verdicts=typed.verdicts)
+    return grown._replace(
+        shape=grown.shape._replace(retyped={name: shape.columns[name] for name in types}),
+        batch=batch,
+        verdicts=typed.verdicts,
+    )
 
 
-def _judge(history: History, call: Call, typed: _Typed, tables: Mapping[Relation, Relation]) -> Change:
+def _judge(
+    history: History, call: Call, typed: _Typed, tables: Mapping[Relation, Relation], has_company: bool
+) -> Change:
     job = typed.job
     try:
         state = ledger.state(history, call, job, typed.batch, typed.shape, since=call.clock - learned.WINDOW)
-        return judge(Loading(history.db, call, job, typed.batch, state, tables), typed.verdicts)
+        return judge(Loading(history.db, call, job, typed.batch, state, tables, has_company), typed.verdicts)
     except SqlError as error:
         state = TableState(typed.shape, job.batch_id or call.run_id)
         return judge(Loading(history.db, call, job, _damaged(typed.batch, error), state), {})
@@ -164,20 +202,22 @@ def _all_or_none(changes: Sequence[Change]) -> list[Change]:
     blocked = [change.contract.name for change in changes if change.result.status == "blocked"]
     if not blocked:
         return list(changes)
-    cause = Fault("together", "every table of the call to be accepted", f"{', '.join(blocked)} was blocked")
+    cause = Fault(_TOGETHER, "every table of the call to be accepted", f"{', '.join(blocked)} was blocked")
     return [decide.blocked(change, cause) if change.result.lands else change for change in changes]
 
 
-def _commit(history: History, changes: list[Change], project: Project) -> tuple[list[Change], History | None]:
+def _commit(
+    history: History, call: Call, changes: list[Change], project: Project
+) -> tuple[list[Change], History | None]:
     """Gives the changes as they were carried out, and the history if it has them."""
     if any(change.result.lands for change in changes):
         try:
-            return changes, commit.commit(history, changes, project.folder)
+            return changes, commit.commit(history, call, changes, project.folder)
         except commit.Refused as refused:
             failed = decide.blocked(refused.change, refused.fault)
             changes = _all_or_none([failed if change is refused.change else change for change in changes])
     try:  # nothing lands, so this only records
-        return changes, commit.commit(history, changes, project.folder)
+        return changes, commit.commit(history, call, changes, project.folder)
     except (SqlError, WarehouseError) as error:  # the verdict matters more than its record
         log.warning("could not record the run of %s: %s", changes[0].contract.name, error)
         return changes, None
@@ -198,8 +238,9 @@ def _results(db: Db, changes: Sequence[Change]) -> list[Result]:
 
 def _announced(destination: Destination, results: list[Result]) -> list[Result]:
     announce(results, destination.state_dir)
+    if blocked := [result for result in results if result.status == "blocked"]:
+        at_fault = (result for result in blocked if all(check.id != _TOGETHER for check in result.checks))
+        raise DataQualityError(next(at_fault), {result.table: result for result in results})
     for result in results:
-        if result.status == "blocked":
-            raise DataQualityError(result)
         log.info("%s", result)
     return results

@@ -21,8 +21,26 @@ def parents_first(jobs: Sequence[Job]) -> list[Job]:
     return ordered
 
 
+def read_each_other(ordered: Sequence[Job]) -> bool:
+    return any(_reads(job, later) for at, job in enumerate(ordered) for later in ordered[at + 1 :])
+
+
 def _reads(job: Job, other: Job) -> bool:
-    return any(other.contract.relation in test.references for test in job.contract.tests)
+    theirs = {other.contract.relation, *(model.relation for model in other.contract.models)}
+    return any(theirs.intersection(test.references) for test in job.contract.tests if not test.skip)
+
+
+def refuse_mixed(jobs: Sequence[Job]) -> None:
+    """For a call of several tables."""
+    names = [job.contract.name for job in jobs]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ContractError(f"{twice[0]} is named twice. Give all its data as one batch.")
+    by_database = {job.contract.database.lower(): job.contract.name for job in jobs if not job.contract.is_external}
+    if len(by_database) > 1:
+        raise ContractError(
+            f"{' and '.join(by_database.values())} are in different databases, and a transaction can write to only "
+            "one. Load them in separate calls."
+        )
 
 
 def refuse_unsupported(db: Db, jobs: Sequence[Job], call: Call) -> None:

@@ -16,6 +16,7 @@ from python_gate.job import Call
 from python_gate.project import by_columns
 from python_gate.result import Check, Result
 from python_gate.sql import Relation
+from python_gate.store import displaced
 from python_gate.store.history import History
 
 log = logging.getLogger("dq")
@@ -41,7 +42,9 @@ def run(db: LocalDb, project: Project, call: Call, chosen: frozenset[str] | None
         with db.hold(write=True):
             history = History.of(db).upgraded()
             with db.transaction():
-                history.created().record(results)
+                history = history.created()
+                history.record(results)
+                displaced.expire(history, call)
     except (SqlError, WarehouseError) as error:  # the verdicts matter more than their record
         log.warning("could not record the tests: %s", error)
     return results

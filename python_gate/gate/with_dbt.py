@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from python_gate import sql
 from python_gate.change import Change
-from python_gate.contract import Contract, Project, Test
+from python_gate.contract import Contract, Place, Project
 from python_gate.database import Db, LocalDb
+from python_gate.engine.dbts_view import tables_after
 from python_gate.errors import SqlError
 from python_gate.project import by_columns
 from python_gate.result import Verdict
@@ -16,39 +17,43 @@ from python_gate.rules import MODEL
 from python_gate.sql import Relation
 
 
-def compiled_for(db: Db, project: Project, change: Change) -> Contract:
-    """The contract, with SQL for the columns that the tables will have."""
+def compiled_for(db: Db, project: Project, change: Change, changes: Sequence[Change]) -> Contract:
+    """The contract, with SQL for the columns that the tables will have. `changes` are all of the call."""
     contract = change.contract
-    if change.dbts_view is None:
+    if change.dbts_view is None or not any(test.asks_columns for test in contract.tests):
         return contract
     asked = {relation: query for test in contract.tests for relation, query in test.asks_columns.items()}
-    tables = {MODEL: change.dbts_view.after}
+    tables = {**tables_after(changes), MODEL: change.dbts_view.after}
     columns = {name: db.as_dbt.columns(sql.subquery(query.bind(tables) + "\n")) for name, query in asked.items()}
     return by_columns.completed(contract, by_columns.compiled(project, columns))
 
 
-def verdicts(db: LocalDb, project: Project, change: Change) -> dict[str, Verdict]:
+def verdicts(db: LocalDb, project: Project, change: Change, changes: Sequence[Change]) -> dict[str, Verdict]:
     """On the table as it will be. Tests that fail run again on the stored one, to see whether their fault is old."""
     contract = change.contract
     if change.dbts_view is None:
         return {}
     tests = contract.tests_for_dbt
-    found = _verdicts_on(db, project, contract, change.dbts_view.after, tests)
+    others: dict[Place, Relation] = {}
+    for other in changes:
+        if other is not change and other.table_after and other.result.status != "already_loaded":
+            others |= _places(db, other.contract, other.table_after)
+    found = db.ask_dbt(project, contract, others | _places(db, contract, change.dbts_view.after), tests)
     failed = [test for test in tests if found[test.unique_id].status == "fail" and test.kind != "freshness"]
     if failed and change.dbts_view.before:
-        for unique_id, old in _verdicts_on(db, project, contract, change.dbts_view.before, failed).items():
+        before = _places(db, contract, change.dbts_view.before)
+        for unique_id, old in db.ask_dbt(project, contract, before, failed).items():
             is_old = old.status == "fail" and old.failures >= found[unique_id].failures
             found[unique_id] = replace(found[unique_id], is_old=is_old)
     return found
 
 
-def _verdicts_on(
-    db: LocalDb, project: Project, contract: Contract, table: Relation, tests: Sequence[Test]
-) -> dict[str, Verdict]:
+def _places(db: Db, contract: Contract, table: Relation) -> dict[Place, Relation]:
+    """The source with these rows, and its staging models."""
     tables = {(contract.database, contract.schema, contract.identifier): table}
     for model in contract.models:
         try:
             tables[model.place] = db.as_dbt.keep(model.query.bind({MODEL: table})).relation
         except SqlError:  # which the model's own check reports
             continue
-    return db.ask_dbt(project, contract, tables, tests)
+    return tables

@@ -11,12 +11,12 @@ import tempfile
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import duckdb
 
-from python_gate.batch import FileBytes
+from python_gate.batch import File
 from python_gate.contract import Contract
 from python_gate.errors import ContractError
 from python_gate.inputs import archives, delimited, parquet
@@ -31,10 +31,9 @@ _REFUSED |= {b"\xfd7zX": "xz", b"BZh9": "bzip2", b"ARRO": "an Arrow file"}
 class Files:
     def __init__(self, paths: Sequence[str | os.PathLike[str]], contract: Contract, con: duckdb.DuckDBPyConnection):
         self._contract, self._con = contract, con
-        self._paths = [Path(os.path.expanduser(path)).absolute() for path in paths]
-        short = len({path.name for path in self._paths}) == len(paths)
-        self._names = [path.name if short else os.fspath(given) for path, given in zip(self._paths, paths, strict=True)]
-        self._names = [name.encode(errors="replace").decode() for name in self._names]
+        self._paths = list(map(_absolute, paths))
+        self._names = _names(paths)
+        self.identities = identities(paths)
         self._stamps = list(map(_stamp, self._paths))
         self._plain: dict[Path, Path] = {}
         self._members: dict[Path, list[tuple[Path, str]]] = {}
@@ -63,11 +62,6 @@ class Files:
     def changed(self) -> str | None:
         files = zip(self._names, self._paths, self._stamps, strict=True)
         return next((name for name, path, stamp in files if _stamp(path) != stamp), None)
-
-    def file_bytes(self) -> FileBytes | None:
-        """A pipe has none, as it can't be read again."""
-        sizes = [stamp[1] for stamp in self._stamps if stamp]
-        return FileBytes(sum(sizes), cache(lambda: _digest(self._paths))) if len(sizes) == len(self._paths) else None
 
     def close(self) -> None:
         if self._folder:
@@ -147,16 +141,36 @@ def _start(path: Path) -> bytes:
         return file.read(64)
 
 
-def _digest(paths: Sequence[Path]) -> str:
-    """The same in any order. A file that is gone by now counts as empty."""
-    digests = []
-    for path in paths:
-        digest = hashlib.sha256()
-        with suppress(OSError), path.open("rb") as file:
-            while block := file.read(2**20):
-                digest.update(block)
-        digests.append(digest.digest())
-    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:32]
+def identities(paths: Sequence[str | os.PathLike[str]]) -> tuple[File, ...]:
+    """One for each path, or none at all if one is no regular file: a pipe can't be read again."""
+    found = []
+    for path, name in zip(map(_absolute, paths), _names(paths), strict=True):
+        stamp = _stamp(path)
+        if stamp is None:
+            return ()
+        found.append(File(name, stamp[1], cache(partial(_digest, path))))
+    return tuple(found)
+
+
+def _absolute(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path)).absolute()
+
+
+def _names(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
+    """For messages: without their folders, unless those tell them apart."""
+    names = [_absolute(path).name for path in paths]
+    if len(set(names)) < len(names):
+        names = [os.fspath(path) for path in paths]
+    return [name.encode(errors="replace").decode() for name in names]
+
+
+def _digest(path: Path) -> str:
+    """A file that is gone by now counts as empty."""
+    digest = hashlib.sha256()
+    with suppress(OSError), path.open("rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()[:32]
 
 
 def _stamp(path: Path) -> tuple[int, ...] | None:

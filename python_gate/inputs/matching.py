@@ -71,10 +71,9 @@ def declared_type(column: Column, con: duckdb.DuckDBPyConnection) -> Type | None
 
 
 def declared_columns(contract: Contract) -> dict[str, Column]:
-    """By folded name; `key` and `newer_by` declare their columns too."""
-    settings = contract.settings
+    """By folded name; `key`, `newer_by` and `replace_by` declare their columns too."""
     columns = {fold(column.name): column for column in contract.columns}
-    for name in filter(None, (*settings.key, settings.newer_by)):
+    for name in contract.settings.identifying:
         column = columns.get(fold(name), Column(name))
         columns[fold(name)] = replace(column, optional=False) if column.optional else column
     return columns
@@ -185,7 +184,7 @@ def _missing(missing: list[str], part: Source, others: list[str], is_header: boo
     else:
         advice = "No line near its top names any declared column: check that it is the right file."
         advice += " If it has no header, set `header_rows: 0`; if its cells aren't split, set `separator`."
-    return Fault("schema", "every declared column", f"{found}. {advice}", tuple(missing))
+    return Fault("schema", "every declared column", f"{found}. {advice}", tuple(missing), is_lack=True)
 
 
 def extra_columns(names: list[str], contract: Contract, table_exists: bool) -> list[Fault]:

@@ -47,7 +47,7 @@ class Staged:
 
         def of_files(careful: bool) -> Batch:
             read = batch(data.read(wanted, prepared, careful))
-            return read._replace(changed=data.changed, file_bytes=data.file_bytes())
+            return read._replace(changed=data.changed, files=data.identities)
 
         try:
             with suppress(Irregular, duckdb.InvalidInputException):

@@ -135,7 +135,17 @@ class Reader:
         volatile = not self.tests.volatile.isdisjoint([node.unique_id, *(test.unique_id for test in tests)])
         if contract.is_external:
             contract = replace(contract, reader=sql_reader.around_path(contract.relation))
-        return replace(contract, tests=tuple(tests), unserved=self.unserved(node, contract), volatile=volatile)
+        contract = replace(contract, tests=tuple(tests), downstream=self.downstream(node), volatile=volatile)
+        return replace(contract, unserved=self.unserved(node, contract))
+
+    def downstream(self, node: Any) -> tuple[str, ...]:
+        found: set[str] = set()
+        waiting = [node.unique_id]
+        while waiting:
+            children = {child for child in self.manifest.child_map[waiting.pop()] if child in self.tables} - found
+            found |= children
+            waiting += children
+        return tuple(sorted(map(self.name, found)))
 
     def unserved(self, source: Any, contract: Contract) -> str | None:
         if nodes.has_setting(source, "plugin"):

@@ -61,6 +61,9 @@ TABLE: dict[str, Kind] = {
     "key": ("a column or a list of columns", _texts),
     "newer_by": _TEXT,
     "absent_keys": _choice("keep", "clear"),
+    "deleted_when": ("a condition in SQL", _TEXT[1]),
+    "replace_by": ("a column or a list of columns", _texts),
+    "undo_days": ("a number of days", lambda value: _number(value, 36500)),
     "min_rows": _COUNT,
     "max_rows": _COUNT,
     "learn_volume": _FLAG,
@@ -126,8 +129,9 @@ def table_settings(given: Any, locate: Callable[[str], str]) -> Settings:
     settings = Settings(**checked(given, TABLE, locate))
     if settings.load == "merge" and not settings.key:
         raise ContractError(f"{locate('load')}: `load: merge` needs `key`, the columns to merge on. Add it.")
-    if settings.newer_by and settings.load != "merge":
-        raise ContractError(f"{locate('newer_by')}: `newer_by` needs `load: merge`. Set that, or remove it.")
+    for name, mode in (("newer_by", "merge"), ("deleted_when", "merge"), ("replace_by", "replace")):
+        if getattr(settings, name) and settings.load != mode:
+            raise ContractError(f"{locate(name)}: `{name}` needs `load: {mode}`. Set that, or remove it.")
     try:
         quarantine_uri.parse(settings.quarantine_uri or "")
     except quarantine_uri.BadUri as why:
@@ -148,7 +152,7 @@ def model_settings(given: Any, locate: Callable[[str], str]) -> dict[str, Any]:
 
 
 def key_tests(settings: Settings, location: str, owner: str | None, adapter: str = "duckdb") -> tuple[Test, ...]:
-    """`key` is a grain, and `newer_by` may not be null."""
+    """`key` is a grain, and neither `newer_by` nor `replace_by` may be null."""
     quote = macros.macros(adapter).quote
     context = sql_reader.Context(adapter)
     about: dict[str, Any] = {"kind": "gate", "owner": owner, "location": location}
@@ -156,7 +160,10 @@ def key_tests(settings: Settings, location: str, owner: str | None, adapter: str
     if settings.key:
         grain = sql_reader.rule("grain", {"columns": [quote(column) for column in settings.key]}, context)
         tests.append(Test("key", "key", "key", settings.key, grain, **about))
+    required = {f"replace_by.{column}": column for column in settings.replace_by}
     if settings.newer_by:
-        known = sql_reader.rule("dbt_not_null", {"column_name": quote(settings.newer_by)}, context)
-        tests.append(Test("newer_by", "key", "newer_by", (settings.newer_by,), known, **about))
+        required["newer_by"] = settings.newer_by
+    for name, column in required.items():
+        known = sql_reader.rule("dbt_not_null", {"column_name": quote(column)}, context)
+        tests.append(Test(name, "key", name, (column,), known, **about))
     return tuple(tests)

@@ -30,6 +30,7 @@ from python_gate.rules import (
 
 _SELECT = "select "  # put before an expression, to make it a statement
 EPHEMERAL = "__dbt__cte__"  # how dbt's name for an ephemeral model starts
+_NOW = {"now", "today", "get_current_timestamp", "transaction_timestamp", "clock_timestamp"}
 _NAMES = (TokenType.VAR, TokenType.IDENTIFIER)
 
 
@@ -205,6 +206,7 @@ def _reads_of(fields: dict[str, Any], templates: Iterable[Template], context: Co
         has_subquery=any(part.has_subquery for part in parts),
         any_column=any(part.any_column for part in (*parts, *others)),
         other_tables=any(part.other_tables for part in (*parts, *others)),
+        today=any(part.today for part in parts),
     )
 
 
@@ -242,7 +244,13 @@ def _reads(statement: str, context: Context) -> Reads:
         has_subquery=any(query is not tree for query in tree.find_all(exp.Select)),
         any_column=tree.find(exp.Columns, exp.PositionalColumn) is not None or _has_open_star(tree),
         other_tables=any(table.db or table.name not in own_tables for table in tree.find_all(exp.Table)),
+        today=_reads_today(tree),
     )
+
+
+def _reads_today(tree: exp.Select) -> bool:
+    calls = {call.name.lower() for call in tree.find_all(exp.Anonymous)}
+    return bool(calls & _NOW) or any(type(node).__name__.startswith(("Current", "Localtime")) for node in tree.walk())
 
 
 def _names_a_table(word: Any) -> bool:

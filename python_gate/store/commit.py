@@ -13,7 +13,9 @@ from typing import Any
 from python_gate.batch import Fault, refused_by_table
 from python_gate.change import Change
 from python_gate.errors import SqlError
-from python_gate.store import exports, quarantine, table
+from python_gate.job import Call
+from python_gate.store import displaced, exports, landed_files, quarantine, table
+from python_gate.store.displaced import Displaced
 from python_gate.store.history import History
 
 
@@ -25,21 +27,26 @@ class Refused(Exception):
         self.fault = fault
 
 
-def commit(history: History, changes: Sequence[Change], project_folder: Path) -> History:
+def commit(history: History, call: Call, changes: Sequence[Change], project_folder: Path) -> History:
     """A change that doesn't land is only recorded. Gives the history, which exists by then."""
     with history.db.transaction():
         history = history.created()
+        details = []
         for change in changes:
+            kept = Displaced()
             if change.result.lands:
                 quarantine.write(history, change)
-                _write_rows(history, change)
-        history.record([change.result for change in changes], [_details(change, project_folder) for change in changes])
+                kept = _write_rows(history, change)
+            details.append(_details(change, kept, project_folder))
+        history.record([change.result for change in changes], details)
+        if history.db.has_transactions:
+            displaced.expire(history, call, changes)
     return history
 
 
-def _write_rows(history: History, change: Change) -> None:
+def _write_rows(history: History, change: Change) -> Displaced:
     try:
-        table.write(history.db, change)
+        kept = table.write(history, change)
     except SqlError as error:
         if error.kind not in ("constraint", "mismatch") or not history.db.has_transactions:
             raise
@@ -47,6 +54,7 @@ def _write_rows(history: History, change: Change) -> None:
     if file := change.batch.changed():
         found = f"{file} changed while it was read; load it again"
         raise Refused(change, Fault("format", "a file that is finished", found))
+    return kept
 
 
 def _refusal(change: Change, error: SqlError) -> Fault:
@@ -54,7 +62,7 @@ def _refusal(change: Change, error: SqlError) -> Fault:
     return refused_by_table(error.kind == "constraint", examples)
 
 
-def _details(change: Change, project_folder: Path) -> dict[str, Any]:
+def _details(change: Change, kept: Displaced, project_folder: Path) -> dict[str, Any]:
     """The columns of the change's run that its result doesn't give."""
     result = change.result
     batch = change.batch
@@ -63,9 +71,15 @@ def _details(change: Change, project_folder: Path) -> dict[str, Any]:
         "load_mode": change.table and change.table.mode,
         "fingerprint": batch.fingerprint and str(batch.fingerprint),
         "text_digests": batch.fingerprint and json.dumps(batch.fingerprint.texts),
-        "file_digest": str(batch.file_bytes) if batch.file_bytes and result.lands else None,
+        "displaced": kept.size,
+        "displaced_table": kept.table,
+        "undo_days": float(change.contract.settings.undo_days),
+        "old_columns": json.dumps(table.old_columns(change)),
         "spellings": json.dumps({**change.state.shape.spellings, **batch.spellings}),
         "export_uri": exports.file_uri(change, project_folder),
     }
     low, high = change.band
-    return {"volume_low": low, "volume_high": high} | (landed if result.lands else dict.fromkeys(landed))
+    files = landed_files.described(batch.files, with_digests=result.lands and change.contract.settings.load == "append")
+    return {"volume_low": low, "volume_high": high, "files": files} | (
+        landed if result.lands else dict.fromkeys(landed)
+    )

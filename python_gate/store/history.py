@@ -56,20 +56,21 @@ class History(NamedTuple):
         """With its tables, from the macro that dbt uses too. The caller holds the transaction."""
         if self.exists:
             return self
-        for statement in macros(self.db.dialect.adapter).history_ddl(self.db.history_schema):
-            self.db.rows(statement)
+        self._create()
         return self._replace(version=VERSION)
 
     def upgraded(self) -> History:
-        """In today's format. Each format has only added columns, which stay null in the rows that were there."""
+        """In today's format. Each has only added tables, and columns that stay null in the older rows."""
         if self.version in (None, VERSION):
             return self
         db = self.db
-        missing = {name: self._missing_columns(name) for name in macros(db.dialect.adapter).history_tables()}
+        tables = [name for name in macros(db.dialect.adapter).history_tables() if db.columns(self.table(name))]
+        missing = {name: self._missing_columns(name) for name in tables}
         with db.transaction():
             for name, columns in missing.items():
                 for statement in db.dialect.add_columns(self.table(name), columns):
                     db.rows(statement)
+            self._create()
             if db.has_transactions:
                 db.rows(f"delete from {self.table('format')}")
             db.insert(self.table("format"), [{"version": VERSION}])
@@ -84,6 +85,10 @@ class History(NamedTuple):
         # The runs go last, so that without a transaction no run is seen before its checks.
         self.db.insert(self.table("check_results"), checks)
         self.db.insert(self.table("runs"), runs)
+
+    def _create(self) -> None:
+        for statement in macros(self.db.dialect.adapter).history_ddl(self.db.history_schema):
+            self.db.rows(statement)
 
     def _missing_columns(self, name: str) -> dict[str, str]:
         package = macros(self.db.dialect.adapter)
@@ -111,6 +116,7 @@ def _run_row(result: Result) -> dict[str, Any]:
     }
     if result.command != "test":
         row |= {"arrived": result.rows, "loaded": result.loaded, "quarantined": result.quarantined}
+        row["deleted"] = result.deleted
     elif result.status == "blocked":
         row["status"] = "failed"  # the rows are in the table, so nothing was stopped
     return row

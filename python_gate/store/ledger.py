@@ -12,7 +12,7 @@ from python_gate.errors import WarehouseError
 from python_gate.job import Call, Job, TableShape, TableState
 from python_gate.sql import Relation
 from python_gate.store import loads, prior
-from python_gate.store.history import History, time
+from python_gate.store.history import VERSION, History, time
 
 
 def shape(history: History, contract: Contract) -> TableShape:
@@ -21,9 +21,9 @@ def shape(history: History, contract: Contract) -> TableShape:
     db = history.db
     spellings = {}
     if history.exists:  # each landed run stores all that is known so far
-        landed = f"{history.table('runs')} where {loads.is_landed(history, contract.name)}"
-        [(latest,)] = db.rows(f"select max_by(spellings, recorded_at) from {landed}")
-        spellings = json.loads(latest or "{}")
+        landed = f"{loads.standing(history, contract.name)} runs where spellings is not null"
+        for (latest,) in db.rows(f"select spellings from {landed} order by recorded_at desc limit 1"):
+            spellings = json.loads(latest)
     return db.shape(contract)._replace(spellings=spellings)
 
 
@@ -35,13 +35,16 @@ def state(history: History, call: Call, job: Job, batch: Batch, table: TableShap
         return found
     lookalikes = 0
     if history.exists:
-        landed = f"{history.readable('runs')} runs where {loads.is_landed(history, contract.name)}"
+        landed = f"{loads.runs(history, contract.name)} runs"
         alike = f"count(case when {prior.looks_alike(history, job, batch)} then 1 end)"
         [(count, highest, lookalikes)] = history.db.rows(f"select count(*), max(batch_number), {alike} from {landed}")
         found = found._replace(batch_number=max(count, highest or 0) + 1)
     if history.exists and contract.settings.load != "append":
         origins = _origins(history, contract.name)
         found = found._replace(origins=origins, open_rejects=_open_rejects(history, contract.name))
+    if history.version == VERSION and (contract.settings.deleted_when or contract.settings.replace_by):
+        of_table = f"table_name = {history.db.dialect.literal(contract.name)}"
+        found = found._replace(removals=sql.where(history.table("removals"), of_table))
     if history.exists and contract.settings.learn_volume:
         found = found._replace(volumes=_volumes(history, contract.name, since, call.clock))
     if job.is_replay:
@@ -83,7 +86,7 @@ def _volumes(
     within = f"run_at >= {dialect.literal(since)} and run_at < {dialect.literal(until)}"
     sizes = history.db.rows(f"""
         select {dialect.microseconds("min(run_at)")}, max(arrived)
-        from {history.table("runs")} where {loads.is_landed(history, table)} and {within}
+        from {loads.standing(history, table)} runs where {within}
         group by batch_id order by 1
     """)
     return tuple((time(at), count) for at, count in sizes)

@@ -4,22 +4,32 @@ from __future__ import annotations
 
 from python_gate import sql
 from python_gate.contract import Contract
-from python_gate.sql import Predicate, Relation
+from python_gate.sql import Relation
 from python_gate.store.history import History
 
+ACCEPTED = "layer = 'gate' and status in ('passed', 'warned', 'quarantined')"
 
-def is_landed(history: History, table: str) -> Predicate:
-    """Holds of the runs in which a batch of this table landed."""
-    landed = "layer = 'gate' and command = 'load' and status in ('passed', 'warned', 'quarantined')"
-    return Predicate(f"table_name = {history.db.dialect.literal(table)} and {landed}")
+
+def runs(history: History, table: str) -> Relation:
+    """The runs in which a batch of this table landed, undone or not."""
+    of_table = f"table_name = {history.db.dialect.literal(table)}"
+    return sql.where(f"{history.readable('runs')} runs", f"{of_table} and command = 'load' and {ACCEPTED}")
+
+
+def standing(history: History, table: str) -> Relation:
+    """Those that were not undone."""
+    return sql.where(f"{runs(history, table)} runs", "undone_by is null")
 
 
 def loads(history: History, table: str) -> Relation:
-    """Those runs, with the column `number`. Format 1 stored none, so there it is the run's position."""
+    """The standing runs, with the column `number`."""
+    return sql.where(f"{_numbered(history, table)} numbered", "undone_by is null")
+
+
+def _numbered(history: History, table: str) -> Relation:
+    """Format 1 stored no number, so there it is the run's position."""
     number = "coalesce(batch_number, row_number() over (partition by table_name order by recorded_at))"
-    return sql.subquery(
-        f"select *, {number} as number from {history.readable('runs')} runs where {is_landed(history, table)}"
-    )
+    return sql.subquery(f"select *, {number} as number from {runs(history, table)} runs")
 
 
 def mode(contract: Contract) -> str:
@@ -32,6 +42,6 @@ def rejects(history: History, table: str) -> Relation:
     return sql.subquery(f"""
         select rejected.*, coalesce(loads.number, 0) as batch_number, loads.spellings
         from {history.readable("rejected_rows")} rejected
-        left join {loads(history, table)} loads on loads.run_id = rejected.run_id
+        left join {_numbered(history, table)} loads on loads.run_id = rejected.run_id
         where rejected.table_name = {history.db.dialect.literal(table)}
     """)

@@ -12,7 +12,7 @@ from python_gate import sql
 from python_gate.batch import BATCH_ID, LOADED_AT, Batch, Fingerprint, Spelling
 from python_gate.job import Call, Job, PriorLoad, TableState
 from python_gate.sql import Predicate, Relation
-from python_gate.store import loads
+from python_gate.store import landed_files, loads
 from python_gate.store.history import History, time
 
 _BY_VALUE = 3  # comparing rows is slow, and a repeat is of a recent batch
@@ -28,18 +28,15 @@ class _LandedRun(NamedTuple):
     loaded: int
     quarantined: int
     fingerprint: Fingerprint
-    file_digest: str | None
+    file_digests: list[str]  # sorted
 
 
 def looks_alike(history: History, job: Job, batch: Batch) -> Predicate:
     """Holds of the loads that this batch could be a repeat of. An empty batch repeats one only by its name."""
     if job.batch_id:
         return Predicate(f"batch_id = {history.db.dialect.literal(job.batch_id)}")
-    return Predicate(f"(arrived = {batch.rows} or {_has_as_many_bytes(batch)})") if batch.rows else sql.FALSE
-
-
-def _has_as_many_bytes(batch: Batch) -> Predicate:
-    return Predicate(f"file_digest like '{batch.file_bytes.size}-%'") if batch.file_bytes else sql.FALSE
+    alike = [f"arrived = {batch.rows}", *map(landed_files.has_one_as_large, batch.files[:1])]
+    return sql.any_of(alike) if batch.rows else sql.FALSE
 
 
 def with_prior_load(
@@ -107,19 +104,18 @@ class _Search:
         db = self.history.db
         query = f"""
             select batch_id, number, {db.dialect.microseconds("run_at")}, arrived, loaded, quarantined,
-                fingerprint, text_digests, file_digest
+                fingerprint, text_digests, files
             from {loads.loads(self.history, self.job.contract.name)} loads
             where {condition} order by recorded_at desc
         """
         found = []
         for row in db.rows(f"{query} limit {limit}" if limit else query):
-            batch_id, number, clock, arrived, loaded, quarantined, fingerprint, texts, file_digest = row
+            batch_id, number, clock, arrived, loaded, quarantined, fingerprint, texts, files = row
             method, _, digest = (fingerprint or "").rpartition("-")
             spellings = {name: each and Spelling(*each) for name, each in json.loads(texts or "{}").items()}
             fingerprint = Fingerprint(method, digest, spellings)
-            found.append(
-                _LandedRun(batch_id, number, time(clock), arrived, loaded, quarantined, fingerprint, file_digest)
-            )
+            digests = sorted(landed_files.digests(files))
+            found.append(_LandedRun(batch_id, number, time(clock), arrived, loaded, quarantined, fingerprint, digests))
         return found
 
     def _is_same(self, load: _LandedRun, may_compare_rows: bool) -> bool:
@@ -137,10 +133,11 @@ class _Search:
 
     def _is_of_same_files(self, load: _LandedRun) -> bool:
         """Under another `skip_lines` or `sheet`, the same files give other rows, and some of those are in the table."""
-        files = self.batch.file_bytes
-        if not files or not (load.file_digest or "").startswith(f"{files.size}-"):
+        files = self.batch.files
+        if not files or len(files) != len(load.file_digests):
             return False
-        return load.file_digest == str(files) and bool(self._stored_count(load.batch_id))
+        is_same = load.file_digests == sorted(file.digest() for file in files)
+        return is_same and bool(self._stored_count(load.batch_id))
 
     def _changes_nulls(self, theirs: Fingerprint) -> bool:
         """Where landing again doubles nothing, it counts how a null is written, and whether its column came at all."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import json
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -25,6 +26,7 @@ _FROM_THE_ENGINE = (
     "status",
     "row_key",
     "row_version",
+    "row_group",
 )
 
 
@@ -54,9 +56,39 @@ def write(history: History, change: Change) -> None:
             update {table} as stored set reject_reason = failed.reject_reason
             from {rejects.still_open} failed where stored.reject_id = failed.reject_id
         """)
+    if rejects.repeated:
+        is_repeated = f"reject_id in (select reject_id from {rejects.repeated})"
+        db.rows(f"update {table} set repeated_by = {db.dialect.literal(result.run_id)} where {is_repeated}")
     if rejects.added:
         added = rejects.added if db.has_transactions else _missing(history, result, rejects.added)
         _insert(history, result, added)
+
+
+def undo(history: History, table: str, run_ids: Sequence[str], undo_id: str) -> tuple[int, int]:
+    """Close what these runs rejected, and open what they closed. Gives both counts."""
+    db = history.db
+    rejected = history.table("rejected_rows")
+    runs = ", ".join(map(db.dialect.literal, run_ids))
+    of_table = _of_table(history, table)
+    # A bad row that a later batch brought again is now that batch's.
+    db.rows(f"""
+        update {rejected} as stored set run_id = later.run_id, batch_id = later.batch_id, repeated_by = null
+        from {loads.standing(history, table)} later
+        where stored.table_name = later.table_name and stored.run_id in ({runs}) and stored.repeated_by = later.run_id
+            and later.run_id not in ({runs})
+    """)
+    [(closed,)] = db.rows(f"select count(*) from {rejected} where {of_table} and run_id in ({runs}) and {IS_OPEN}")
+    # Those that a later batch superseded too, or undoing that one would open them.
+    db.rows(f"""
+        update {rejected}
+        set status = 'undone', closed_at = current_timestamp, closed_by = {db.dialect.literal(undo_id)}
+        where {of_table} and run_id in ({runs}) and status in ('open', 'superseded')
+    """)
+    [(reopened,)] = db.rows(f"""
+        update {rejected} set status = 'open', closed_at = null, closed_by = null
+        where {of_table} and closed_by in ({runs})
+    """)
+    return closed, reopened
 
 
 def _insert(history: History, result: Result, added: Relation) -> None:
@@ -104,6 +136,13 @@ def rows(history: History, table: str, condition: str = IS_OPEN) -> list[Rejecte
         RejectedRow(reject_id, reason, place, times[at], batch_id, number, line, spellings, decoded(values or "{}"))
         for reject_id, reason, place, at, batch_id, number, line, spellings, values in found
     ]
+
+
+def rejected_count(history: History, table: str, run_id: str) -> int:
+    """Of the rows that a run set aside, and that are not pruned, those that failed a test."""
+    of_run = f"{_of_table(history, table)} and run_id = {history.db.dialect.literal(run_id)}"
+    query = f"select count(*) from {history.table('rejected_rows')} where {of_run} and reject_reason <> 'superseded'"
+    return int(history.db.rows(query)[0][0])
 
 
 def summary(history: History, table: str | None) -> list[dict[str, Any]]:

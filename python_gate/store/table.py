@@ -6,9 +6,13 @@ from python_gate.batch import LOADED_AT
 from python_gate.change import Change, RowChange
 from python_gate.contract import Contract
 from python_gate.database import Db
+from python_gate.store import displaced
+from python_gate.store.displaced import Displaced
+from python_gate.store.history import History
 
 
-def write(db: Db, change: Change) -> None:
+def write(history: History, change: Change) -> Displaced:
+    db = history.db
     contract = change.contract
     rows = change.table
     assert rows, "a batch that could not be read is blocked"
@@ -16,13 +20,34 @@ def write(db: Db, change: Change) -> None:
         db.rows(statement)
     if not db.has_transactions:
         _insert_missing(db, change, rows)
-    elif rows.updates_on:
+        return Displaced()
+    _note_removals(history, change, rows)
+    kept = displaced.keep(history, change, rows)
+    deleted = db.rows(f"delete from {contract.relation} where {rows.deletes}")[0][0] if rows.deletes else 0
+    if rows.updates_on:
         db.rows(_merge(db, contract, rows))
-    else:
-        if rows.deletes:
-            db.rows(f"delete from {contract.relation} where {rows.deletes}")
-        names = db.dialect.names(rows.columns)
-        db.rows(f"insert into {contract.relation} ({names}) select {names} from {rows.rows}")
+        return kept
+    names = db.dialect.names(rows.columns)
+    db.rows(f"insert into {contract.relation} ({names}) select {names} from {rows.rows}")
+    return kept._replace(size=deleted if rows.displaces else 0)
+
+
+def old_columns(change: Change) -> dict[str, str | None]:
+    """The type that each column had which the batch changes, or None for one that it adds to a table."""
+    shape = change.state.shape
+    stored = {name.lower() for name in shape.columns}
+    written = change.table.columns if change.table and stored else {}
+    return {**dict.fromkeys(name for name in written if name.lower() not in stored), **shape.retyped}
+
+
+def _note_removals(history: History, change: Change, rows: RowChange) -> None:
+    if rows.removals:
+        run = ", ".join(map(history.db.dialect.literal, (change.result.run_id, change.contract.name)))
+        columns = "batch_number, row_key, row_version"
+        history.db.rows(f"""
+            insert into {history.table("removals")} (run_id, table_name, {columns})
+            select {run}, {columns} from {rows.removals}
+        """)
 
 
 def _make_room(db: Db, change: Change, rows: RowChange) -> list[str]:

@@ -5,7 +5,7 @@ import ast
 import pytest
 from projects import ROOT
 
-VALUES = {"errors", "result", "sql", "rules", "contract", "batch", "job", "change", "database"}
+VALUES = {"errors", "result", "sql", "rules", "contract", "batch", "job", "change", "database", "backtest"}
 SHARED = {*VALUES, "temporary"}
 # What each part may import, beside itself. The entrances may import anything.
 MAY_IMPORT = {

@@ -6,7 +6,7 @@ import itertools
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -74,6 +74,7 @@ class DuckDb:
         self._session = session
         self._database = database
         self._hold = hold
+        self._is_held = False
         self._repeated_hashes: dict[str, Relation | None] = {}
 
     @cached_property
@@ -85,7 +86,11 @@ class DuckDb:
         self.as_dbt._repeated_hashes.clear()  # stored rows may have changed
         self._repeated_hashes.clear()
         with self._hold(write):
-            yield
+            self._is_held = True
+            try:
+                yield
+            finally:
+                self._is_held = False
 
     def _running(self, query: str) -> AbstractContextManager[None]:
         return _worded()
@@ -122,6 +127,15 @@ class DuckDb:
     def keep(self, query: str) -> Kept:
         name = Relation(f"_dq_kept_{next(_numbers)}")
         return Kept(name, self.rows(f"create temp table {name} as {query}")[0][0])
+
+    def forget(self) -> None:
+        self.as_dbt._repeated_hashes.clear()
+        self._repeated_hashes.clear()
+        listed = "select table_name, table_type from information_schema.tables where table_catalog = 'temp'"
+        for name, kind in self.rows(listed):
+            if kind == "VIEW":
+                self.con.unregister(name)
+            self.rows(f"drop {'view' if kind == 'VIEW' else 'table'} if exists {sql.name('temp', 'main', name)}")
 
     def register(self, table: Any) -> Relation:
         name = Relation(f"_dq_given_{next(_numbers)}")
@@ -175,7 +189,7 @@ class DuckDb:
         _PLAIN_TYPES.update(name for name in unknown if self._spelled_out(name))
         if not unknown - _PLAIN_TYPES:
             return contract
-        with self.hold(write=False):
+        with nullcontext() if self._is_held else self.hold(write=False):
             own = {name: self._spelled_out(name) or name for name in unknown - _PLAIN_TYPES}
         columns = (replace(each, data_type=own.get(str(each.data_type), each.data_type)) for each in contract.columns)
         return replace(contract, columns=tuple(columns))

@@ -108,6 +108,4 @@ def _in_use(db: Db, contract: Contract, in_schema: str) -> Iterator[tuple[str, P
 
 
 def _has_match(columns: Sequence[str], table: str, its_columns: Sequence[str]) -> Predicate:
-    theirs = ", ".join(f"{sql.name(column)} as _dq_k{at}" for at, column in enumerate(its_columns))
-    equal = " and ".join(f"_dq_k{at} = {sql.name(column)}" for at, column in enumerate(columns))
-    return Predicate(f"exists (select 1 from (select {theirs} from {table}) where {equal})")
+    return sql.has_match(map(sql.name, columns), table, map(sql.name, its_columns))

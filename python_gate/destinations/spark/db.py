@@ -51,7 +51,7 @@ class Lake:
             yield db
         finally:
             db.spark.conf.set(_CONSTRAINTS, before)
-            db.close()
+            db.forget()
 
 
 @contextmanager
@@ -93,9 +93,9 @@ class SparkDb:
         """The caller's session has the settings."""
         return self
 
-    def close(self) -> None:
-        for view in self._views:
-            self.spark.catalog.dropTempView(view)
+    def forget(self) -> None:
+        while self._views:
+            self.spark.catalog.dropTempView(self._views.pop())
 
     def hold(self, write: bool) -> AbstractContextManager[None]:
         """There is no lock, so a table must have one writer."""

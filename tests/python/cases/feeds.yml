@@ -97,3 +97,98 @@ a_bad_row_that_comes_in_every_lookback:
     - {csv: "id,qty\n1,x\n4,5\n", opens: 1}
     - {csv: "id,qty\n1,\n5,5\n", opens: 1} # it is newer than the one between
     - {csv: "id,qty\n1,7\n", opens: -3}
+
+only_the_days_that_were_sent_are_replaced:
+  dq: {load: replace, replace_by: [day]}
+  columns: {day: date, page: varchar, views: integer}
+  steps:
+    - csv: "day,page,views\n2026-03-01,a,1\n2026-03-01,b,6\n2026-03-01,c,7\n2026-03-02,a,2\n2026-03-02,b,3\n"
+      batch_id: first
+    - {csv: "day,page,views\n2026-03-02,a,4\n", query: "select views from {t} order by 1", gives: [[1], [4], [6], [7]]}
+    - csv: "day,page,views\n2026-03-01,a,1\n2026-03-01,b,6\n2026-03-01,c,7\n2026-03-02,a,2\n2026-03-02,b,3\n"
+      batch_id: first
+      expect: {status: already_loaded}
+    - {csv: "day,page,views\n,a,4\n", expect: {status: blocked}, statuses: {key: fail}}
+    - {csv: "page,views\na,4\n", expect: {status: blocked}, query: "select count(*) from {t}", gives: [[4]]}
+
+a_value_that_another_group_has:
+  dq: {load: replace, replace_by: invoice}
+  columns: {invoice: integer, line_id: {data_type: integer, data_tests: [unique]}}
+  steps:
+    - csv: "invoice,line_id\n1,10\n2,20\n"
+    - {csv: "invoice,line_id\n2,10\n", expect: {status: blocked}}
+    - {csv: "invoice,line_id\n2,20\n2,21\n", expect: {status: passed}}
+
+a_rejected_row_erases_no_group:
+  dq: {load: replace, replace_by: [day], row_failures: quarantine, max_quarantine_rate: 1}
+  columns: {day: date, views: {data_type: integer, data_tests: [not_null]}}
+  steps:
+    - csv: "day,views\n2026-03-01,1\n2026-03-02,2\n"
+    - {csv: "day,views\n2026-03-01,\n2026-03-02,3\n", query: "select views from {t} order by 1", gives: [[1], [3]]}
+    - {csv: "day,views\n2026-03-02,4\n", opens: 0}
+    - {csv: "day,views\n2026-03-01,5\n", opens: -1}
+
+a_key_that_moves_to_another_group:
+  dq: {load: replace, replace_by: [day], key: id}
+  columns: {id: integer, day: date}
+  steps:
+    - csv: "id,day\n1,2026-03-01\n2,2026-03-01\n3,2026-03-02\n"
+    - {csv: "id,day\n1,2026-03-02\n", query: "select id, day(day) from {t} order by 1", gives: [[1, 2], [2, 1]]}
+
+a_record_that_says_it_was_deleted:
+  dq: {load: merge, key: [id], deleted_when: gone}
+  columns:
+    id: {data_type: integer, data_tests: [{dq.accepted_range: {arguments: {min_value: 1}}}]}
+    gone: boolean
+    name: {data_type: varchar, data_tests: [not_null, unique]}
+    age: integer
+  steps:
+    - csv: "id,gone,name,age\n1,false,ash,1\n2,false,elm,1\n3,,oak,1\n"
+    - csv: "id,gone,name,age\n1,true,,old\n4,false,ash,1\n9,true,ash,\n"
+      expect: {status: passed, loaded: 1, deleted: 2}
+      says: ["1 loaded, 2 deleted"]
+      query: select id from {t} order by 1
+      gives: [[2], [3], [4]]
+    - {python: "[{'id': 2, 'gone': True}]", expect: {status: passed, deleted: 1}, query: "select min(id) from {t}", gives: [[3]]}
+    - {python: "[{'id': 2, 'gone': True}]", expect: {status: already_loaded}}
+    - {python: "[{'id': 2, 'gone': False}]", expect: {status: blocked}}
+    - {python: "[{'id': None, 'gone': True}]", expect: {status: blocked}}
+    - {python: "[{'id': 0, 'gone': True}]", expect: {status: blocked}}
+
+a_deletion_is_a_version_like_any_other:
+  dq: {load: merge, key: [id], newer_by: v, deleted_when: "op = 'D' -- from the change feed"}
+  columns: {id: integer, v: integer, op: varchar}
+  steps:
+    - csv: "id,v,op\n1,5,U\n2,5,U\n3,5,U\n"
+    - csv: "id,v,op\n1,4,D\n2,6,D\n3,6,D\n3,7,U\n"
+      expect: {loaded: 1, deleted: 1, superseded: 2}
+      opens: 0
+      query: select id, v from {t} order by 1
+      gives: [[1, 5], [3, 7]]
+    - {csv: "id,v,op\n2,5,U\n", expect: {loaded: 0}, opens: 0, query: "select count(*) from {t}", gives: [[2]]}
+    - {csv: "id,v,op\n2,7,U\n", expect: {loaded: 1}}
+
+a_late_retry_brings_no_deleted_key_back:
+  dq: {load: merge, key: [id], deleted_when: gone}
+  columns: {id: integer, gone: boolean}
+  steps:
+    - {csv: "id,gone\n1,false\n2,false\n", batch_id: one}
+    - csv: "id,gone\n1,true\n"
+    - {csv: "id,gone\n1,false\n2,false\n", batch_id: one, expect: {status: already_loaded}, query: "select id from {t}", gives: [[2]]}
+
+a_deletion_that_orphans_a_stored_row:
+  dq: {load: merge, key: [id], deleted_when: gone}
+  columns:
+    id: integer
+    gone: boolean
+    boss: {data_type: integer, data_tests: [{relationships: {arguments: {to: "source('s', 'a_deletion_that_orphans_a_stored_row')", field: id}}}]}
+  steps:
+    - csv: "id,gone,boss\n1,false,\n2,false,1\n"
+    - {csv: "id,gone,boss\n1,true,\n", expect: {status: blocked}}
+    - {csv: "id,gone,boss\n1,true,\n2,true,1\n", expect: {deleted: 2}}
+
+a_deleted_when_that_names_no_column:
+  dq: {load: merge, key: [id], deleted_when: gnoe}
+  columns: {id: integer}
+  steps:
+    - {csv: "id,gone\n1,false\n", raises: true, says: [deleted_when, gnoe]}

@@ -1,0 +1,147 @@
+"""`dq undo`: find the batch, refuse if the table can't become what it would be without it, and say what to rebuild."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from python_gate import sql
+from python_gate.batch import BATCH_ID
+from python_gate.contract import Contract, Project
+from python_gate.database import Destination
+from python_gate.engine import undone
+from python_gate.errors import ContractError, GateError, SqlError
+from python_gate.gate.jobs import statements_worded
+from python_gate.job import Call, Job
+from python_gate.result import plural
+from python_gate.store import batches, dependents, undo
+from python_gate.store.batches import Landed
+from python_gate.store.history import History
+from python_gate.store.undo import Undoing
+
+
+class Undone(NamedTuple):
+    table: str
+    batch_id: str
+    removed: int  # the batch's rows
+    restored: int  # rows that it had overwritten or deleted
+    closed: int  # its open rejects
+    reopened: int  # rejects of other batches that it had closed
+    rebuild: str | None  # the dbt command that refreshes what is built from the table
+    snapshots: tuple[str, ...]  # built from it; no command takes rows out of those
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._asdict()
+
+    def __str__(self) -> str:
+        counts = [f"{plural(self.removed, 'row')} removed", f"{self.restored:,} restored"]
+        if self.closed:
+            counts.append(f"{plural(self.closed, 'rejected row')} closed")
+        if self.reopened:
+            counts.append(f"{plural(self.reopened, 'earlier rejected row')} open again")
+        lines = [f"UNDONE {self.table}: batch {self.batch_id}", f"{', '.join(counts)}."]
+        if self.snapshots:
+            lines.append(
+                f"A snapshot keeps what it recorded of the batch. Correct by hand: {', '.join(self.snapshots)}."
+            )
+        if self.rebuild:
+            lines.append(f"Next: `{self.rebuild}`")
+        return "\n".join(lines)
+
+
+def run(destination: Destination, project: Project, contract: Contract, batch_id: str, reason: str) -> Undone:
+    if not str(reason or "").strip():
+        raise ContractError("An undo needs a reason. Say what was wrong with the batch.")
+    with destination.connect(contract.reads_other_tables) as db, statements_worded(db, [Job(contract, None)]):
+        if not db.has_transactions:
+            raise ContractError(f"On {db.name} the gate can't undo a batch. Rewrite the table without its _batch_id.")
+        with db.hold(write=destination.exists):
+            history = History.of(db).upgraded()
+            undoing = _find(history, contract, batch_id)
+            _refuse_if_impossible(undoing)
+            try:
+                counts = undo.carry_out(undoing, Call.new("undo"), reason)
+            except SqlError as error:
+                if error.kind != "constraint":
+                    raise
+                cause = "" if contract.sensitive else f"\n{error}"
+                raise GateError(
+                    f"A constraint on {contract.relation} refuses the undo, so nothing was changed. "
+                    f"Undo or delete the rows that rely on this batch first.{cause}"
+                ) from None
+    downstream = [project.tables[name] for name in contract.downstream]
+    snapshots = tuple(table.name for table in downstream if table.kind == "snapshot")
+    return Undone(contract.name, batch_id, *counts, _rebuild(project, contract, downstream), snapshots)
+
+
+def _find(history: History, contract: Contract, batch_id: str) -> Undoing:
+    """Of several batches with one id, the newest."""
+    runs = batches.landed(history, contract)
+    named = [run for run in runs if run.batch_id == batch_id]
+    if not named:
+        statuses = [
+            batch["status"] for batch in batches.listed(history, contract.name) if batch["batch_id"] == batch_id
+        ]
+        state = f"was {statuses[0]}, so none of its rows is in {contract.name}" if statuses else None
+        raise GateError(
+            f"The batch {batch_id} {state or f'has not landed in {contract.name}'}. "
+            f"`dq batches {shlex.quote(contract.name)}` lists those that can be undone."
+        )
+    own = [run for run in named if run.is_of_batch(named[-1])]
+    later = [run for run in runs[runs.index(own[0]) :] if run not in own]
+    shape = history.db.shape(contract)
+    if shape.columns and BATCH_ID not in shape.columns:
+        raise GateError(f"{contract.relation} has lost its column {BATCH_ID}, by which an undo finds the batch's rows.")
+    return Undoing(history, contract, shape, own, later)
+
+
+def _refuse_if_impossible(undoing: Undoing) -> None:
+    name = undoing.contract.name
+    start = f"The batch {undoing.runs[0].batch_id} of {name} can't be undone"
+    gone = None
+    if any(run.displaced != 0 and not undoing.kept(run) for run in undoing.runs):
+        gone = "the rows that it overwrote or deleted are no longer kept (see `undo_days`)"
+    later_ids = {run.run_id for run in undoing.later}
+    reasons = {run_id: reason for run_id, reason in dependents.of(undoing).items() if run_id in later_ids}
+    reasons = reasons or _broken_tests(undoing)
+    if first := next((run for run in reversed(undoing.later) if run.run_id in reasons), None):
+        cause = f"the later batch {first.batch_id} {reasons[first.run_id]}"
+        command = shlex.join(["dq", "undo", name, first.batch_id, "--reason", "TEXT"])
+        advice = f"Also, {gone}. Load corrected data instead." if gone else f"Undo that one first: `{command}`"
+        raise GateError(f"{start}: {cause}. Nothing was changed.\n{advice}")
+    if unfitting := undoing.unfitting_columns():
+        gone = f"the rows that would return don't fit the type that {unfitting[0]} has now"
+    if gone:
+        raise GateError(f"{start}: {gone}. Nothing was changed.\nLoad corrected data instead.")
+
+
+def _broken_tests(undoing: Undoing) -> dict[str, str]:
+    """The newest later run whose rows would fail a test, with the reason."""
+    if not undoing.later or not undoing.shape.columns or undoing.unfitting_columns():
+        return {}
+    db = undoing.db.as_dbt
+    table = undoing.contract.relation
+    returning = undoing.returning()
+    parts = (sql.where(table, f"not {undoing.is_own}"), returning)
+    after = sql.union(f"select * from {part}" for part in parts if part)
+
+    def broken_by(runs: Sequence[Landed]) -> str | None:
+        rows = sql.where(table, db.dialect.is_one_of(BATCH_ID, {run.batch_id for run in runs}))
+        test = undone.broken_test(db, undoing.contract, rows, returning, after)
+        return f"has rows that would fail {test.name} without it" if test else None
+
+    if not broken_by(undoing.later):
+        return {}
+    reasons = ((run.run_id, reason) for run in reversed(undoing.later) if (reason := broken_by([run])))
+    return dict([next(reasons, (undoing.later[-1].run_id, "has rows that would fail a test without it"))])
+
+
+def _rebuild(project: Project, contract: Contract, downstream: Sequence[Contract]) -> str | None:
+    """An incremental model would keep the batch's rows."""
+    if not downstream:
+        return None
+    words = ["dbt", "build", "--select", f"source:{contract.name}+"]
+    if any(table.materialized == "incremental" for table in downstream):
+        words.append("--full-refresh")
+    return shlex.join([*words, "--target", project.target.name])

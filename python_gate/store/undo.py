@@ -1,0 +1,157 @@
+"""Take a batch out of its table, and put back what it displaced."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from python_gate import sql
+from python_gate.batch import BATCH_ID, LOADED_AT
+from python_gate.contract import Contract
+from python_gate.database import Db, survives
+from python_gate.job import Call, TableShape
+from python_gate.sql import Predicate, Relation
+from python_gate.store import displaced, quarantine
+from python_gate.store.batches import Landed
+from python_gate.store.history import History
+
+
+class Counts(NamedTuple):
+    removed: int
+    restored: int
+    closed: int
+    reopened: int
+
+
+class Undoing(NamedTuple):
+    """A batch, and the table that it is to leave."""
+
+    history: History
+    contract: Contract
+    shape: TableShape
+    runs: Sequence[Landed]  # its own
+    later: Sequence[Landed]  # of the batches that landed after it, oldest first
+
+    @property
+    def db(self) -> Db:
+        return self.history.db
+
+    @property
+    def run_ids(self) -> list[str]:
+        return [run.run_id for run in self.runs]
+
+    @property
+    def is_own(self) -> Predicate:
+        """Holds of its stored rows, and is never null."""
+        return Predicate(f"coalesce({sql.any_of(run.rows(self.db.dialect) for run in self.runs)}, false)")
+
+    def kept(self, run: Landed) -> Relation | None:
+        """What a run displaced, if that is anything, and it is still kept. Its owner may have erased some of it."""
+        if not run.displaced or not run.displaced_table or not self.db.columns(self.history.table(run.displaced_table)):
+            return None
+        return displaced.rows(self.history, run.displaced_table, [run.run_id])
+
+    def returning(self) -> Relation | None:
+        """The rows of other batches that it displaced, in the table's columns."""
+        name = self.db.dialect.name
+        queries = []
+        for rows in filter(None, map(self.kept, self.runs)):
+            theirs = self.db.columns(rows)
+            items = []
+            for column, kind in self.shape.columns.items():
+                value = name(column) if column in theirs else self.shape.definition.defaults.get(column.lower(), "null")
+                items.append(value if theirs.get(column) == kind else f"cast({value} as {kind}) as {name(column)}")
+            queries.append(f"select {', '.join(items)} from {rows} kept where not {self.is_own}")
+        return sql.union(queries) if queries else None
+
+    def unfitting_columns(self) -> list[str]:
+        """Those whose type has changed since, so that a value would not return as it was."""
+        found = []
+        for rows in filter(None, map(self.kept, self.runs)):
+            for column, old in self.db.columns(rows).items():
+                new = self.shape.columns.get(column, old)
+                if new != old and not survives(self.db, rows, column, old, new):
+                    found.append(column)
+        return found
+
+
+def carry_out(undoing: Undoing, call: Call, reason: str) -> Counts:
+    """In one transaction."""
+    history = undoing.history
+    db = history.db
+    contract = undoing.contract
+    of_runs = sql.all_of(
+        [f"table_name = {db.dialect.literal(contract.name)}", db.dialect.is_one_of("run_id", undoing.run_ids)]
+    )
+    with db.transaction():
+        removed, restored = _swap_rows(undoing) if undoing.shape.columns else (0, 0)
+        counts = Counts(removed, restored, *quarantine.undo(history, contract.name, undoing.run_ids, call.run_id))
+        displaced.release(history, contract.name, undoing.run_ids)
+        db.rows(f"delete from {history.table('removals')} where {of_runs}")
+        db.rows(f"update {history.table('runs')} set undone_by = {db.dialect.literal(call.run_id)} where {of_runs}")
+        db.insert(history.table("runs"), [_run_row(undoing, call, reason, counts)])
+        displaced.expire(history, call)
+    return counts
+
+
+def _swap_rows(undoing: Undoing) -> tuple[int, int]:
+    db = undoing.db
+    table = undoing.contract.relation
+    returning = undoing.returning()
+    old_columns = _old_columns(undoing, returning)
+    for column, kind in old_columns.items():  # DuckDB alters no table after a change of its rows
+        name = db.dialect.name(column)
+        change = f"alter column {name} set data type {kind} using try_cast({name} as {kind})"
+        db.rows(f"alter table {table} {change if kind else f'drop column {name}'}")
+    [(removed,)] = db.rows(f"delete from {table} where {undoing.is_own}")
+    if returning is None:
+        return removed, 0
+    gone = {*(column.lower() for column, kind in old_columns.items() if not kind), *undoing.shape.definition.generated}
+    names = db.dialect.names(column for column in undoing.shape.columns if column.lower() not in gone)
+    query = f"select {names} from {returning} returning_rows"
+    key = [db.dialect.name(column) for column in undoing.contract.settings.key if column in undoing.shape.columns]
+    if (
+        key and undoing.contract.settings.load != "append"
+    ):  # something else than the gate may have written the key since
+        taken = db.keep(f"select {', '.join(key)} from {table} where {sql.has_match(key, returning, key)}").if_any
+        query += f" where not {sql.has_match(key, taken, key)}" if taken else ""
+    return removed, db.rows(f"insert into {table} ({names}) {query}")[0][0]
+
+
+def _old_columns(undoing: Undoing, returning: Relation | None) -> Mapping[str, str | None]:
+    """The batch's changes of the columns that nothing else needs. None stands for a column that it added."""
+    db = undoing.db
+    shape = undoing.shape
+    if any(run.displaced != 0 for run in undoing.later):  # undoing that one may need them
+        return {}
+    parts = [sql.where(undoing.contract.relation, f"not {undoing.is_own}"), *filter(None, [returning])]
+    found = {}
+    for column, old in {name: kind for run in undoing.runs[::-1] for name, kind in run.old_columns.items()}.items():
+        if column not in shape.columns or column.lower() in shape.definition.fixed or column in (BATCH_ID, LOADED_AT):
+            continue
+        if old is None:
+            has_value = f"{db.dialect.name(column)} is not null"
+            is_free = not any(db.rows(f"select 1 from {rows} where {has_value} limit 1") for rows in parts)
+        else:
+            is_free = all(survives(db, rows, column, shape.columns[column], old) for rows in parts)
+        if is_free:
+            found[column] = old
+    return found
+
+
+def _run_row(undoing: Undoing, call: Call, reason: str, counts: Counts) -> dict[str, object]:
+    return {
+        "run_id": call.run_id,
+        "layer": "gate",
+        "command": "undo",
+        "table_name": undoing.contract.name,
+        "owner": undoing.contract.owner,
+        "status": "passed",
+        "run_at": call.clock,
+        "recorded_at": dt.datetime.now(dt.timezone.utc),
+        "batch_id": undoing.runs[0].batch_id,
+        "loaded": counts.restored,
+        "deleted": counts.removed,
+        "note": reason,
+    }
