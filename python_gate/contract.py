@@ -225,6 +225,7 @@ class Target(NamedTuple):
     name: str = ""
     databases: tuple[Database, ...] = ()  # the first is the one that unqualified names refer to
     settings: tuple[tuple[str, str], ...] = ()  # those that change what SQL means
+    server: str = ""  # of Postgres: the host and the port, for messages
     unloaded: tuple[str, ...] = ()  # the profile's keys for what dbt loads into DuckDB, and the gate doesn't
 
     def find(self, database: str) -> Database | None:

@@ -10,7 +10,7 @@ from python_gate.sql import Predicate, Relation
 # A macro writes these names where the tested rows and the time of the call belong.
 MODEL = Relation("_dq_model")
 CLOCK = "_dq_clock"
-ROWS = "_dq_rows"  # in a trace: the numbers of the batch's rows that a row of the query came from
+ROWS = "_dq_rows"  # in a trace: the numbers of the batch's rows that a row of the query came from, joined by commas
 
 
 class Placeholder(NamedTuple):

@@ -99,6 +99,10 @@ class Dialect(ABC):
         listed = ", ".join(map(self.literal, values))
         return Predicate(f"{expression} in ({listed})") if listed else FALSE
 
+    def in_order(self, rows: Relation) -> str:
+        """A query of the rows, in an order that depends on their values alone."""
+        return f"select * from {rows} order by all"
+
     @abstractmethod
     def literal(self, value: object) -> str: ...
 
@@ -109,6 +113,10 @@ class Dialect(ABC):
     @abstractmethod
     def together(self, expressions: Sequence[str]) -> str:
         """One value that is never null, and is equal just where all of these are."""
+
+    @abstractmethod
+    def split(self, text: str) -> str:
+        """In a select list: one row for each part of a text between commas."""
 
     @abstractmethod
     def lowest(self, number: str, among: Predicate, count: int) -> str:

@@ -36,7 +36,7 @@ def by_dbt(test: Test, verdict: Verdict | None, sensitive: Collection[str]) -> C
     """For a test that real dbt ran. Its error may quote a value, and it isn't known of which column."""
     expected = test.description or f"{test.name} to pass"
     if verdict is None:
-        found = "only dbt can run it, which on Spark it does after the load"
+        found = "only dbt can run it, which on this warehouse it does after the load"
         return of_test(test, "skipped", expected=expected, found=found, warns=True)
     if verdict.status == "error":
         examples = () if sensitive or test.reads_sensitive else (str(verdict.message).strip(),)

@@ -6,6 +6,7 @@ import datetime as dt
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from python_gate import sql
 from python_gate.database import Db
 from python_gate.engine.examples import Labels, illustrated, shown
 from python_gate.engine.marks import Rows
@@ -54,7 +55,7 @@ class Measuring(NamedTuple):
 
 def sampled(db: Db, failures: str, outcome: Outcome) -> Outcome:
     """With a few rows of the query of failures."""
-    sample = tuple(db.records(f"select * from ({failures}) order by all limit {SAMPLE}"))
+    sample = tuple(db.records(db.dialect.in_order(sql.subquery(failures)) + f" limit {SAMPLE}"))
     return outcome._replace(sample=sample, examples=tuple(map(shown, sample[:EXAMPLES])))
 
 

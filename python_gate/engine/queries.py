@@ -65,12 +65,14 @@ class _Query(NamedTuple):
             return None
         after = self.after
         db = after.load.db.as_dbt
+        own, none = (f"cast({number} as {db.dialect.text_type}) as {ROWS}" for number in (ROW, "null"))
         if self.rule.row_by_row:
-            table = dbts_view.of_batch(after.load, after.landing, f"[{ROW}] as {ROWS}")
+            table = dbts_view.of_batch(after.load, after.landing, own)
         else:
-            table = dbts_view.of_table(after, f"[{ROW}] as {ROWS}", f"null as {ROWS}")
+            table = dbts_view.of_table(after, own, none)
+        numbers = f"select {db.dialect.split(ROWS)} as number from ({self._bound(self.rule.trace, table)})"
         try:
-            blamed = db.keep(f"select distinct unnest({ROWS}) as {ROW} from ({self._bound(self.rule.trace, table)})")
+            blamed = db.keep(f"select distinct cast(number as bigint) as {ROW} from ({numbers})")
             if not blamed.size:
                 return None
             rejected = either(after.rejected, blamed.relation)

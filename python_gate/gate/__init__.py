@@ -166,10 +166,13 @@ class Gate:
             raise WarehouseError(f"There is no DuckDB file at {project.target.path}. Load or build something first.")
         with warehouse.connect(reads_other_tables=True) as db, statements_worded(db):
             results = scheduled.run(db, project, call, chosen)
-        state_dir = warehouse.state_dir
-        announce(results, state_dir)
-        announce_dbt(project, self.history, state_dir)
+        announce(results, warehouse.state_dir)
+        self.announce()
         return results
+
+    def announce(self) -> None:
+        """Page the owners of what plain dbt runs left failing in the history, and announce what has recovered."""
+        announce_dbt(self.project, self.history, self.state_dir)
 
     def faults(self) -> dict[str, str]:
         """What is wrong with each faulty contract, by table, as far as that shows without any data."""

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from dbt.adapters.factory import get_adapter
-from dbt.adapters.sql.impl import SQLAdapter
 from dbt.clients import jinja
 from dbt.context.providers import RuntimeProvider, SourceContext, generate_runtime_model_context
 from dbt.flags import get_flags
@@ -58,6 +57,7 @@ class Compiler:
     def __init__(self, config: Any, manifest: Any, columns: Columns) -> None:
         self.config = config
         self.manifest = manifest
+        self.adapter: str = config.credentials.type
         self._columns = columns
         self._watch = Watch()
         self._templates: dict[str, Template] = {}
@@ -81,7 +81,7 @@ class Compiler:
         if node.unique_id not in self._templates:
             relations = tuple(map(relation_of, self.parents(node)))
             self._templates[node.unique_id] = sql_reader.template(
-                self._compiled(node), sql_reader.Context(relations=relations)
+                self._compiled(node), sql_reader.Context(self.adapter, relations=relations)
             )
         return self._templates[node.unique_id]
 
@@ -130,7 +130,7 @@ class Compiler:
 
         connections = type(adapter.connections)
         connections.open = connections.get_thread_connection = refuse
-        SQLAdapter.get_columns_in_relation = columns_of  # type: ignore[method-assign]
+        type(adapter).get_columns_in_relation = columns_of
 
     def _watch_jinja(self) -> None:
         module: Any = jinja

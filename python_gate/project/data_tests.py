@@ -82,13 +82,11 @@ class TestReader:
 
     def compiled(self, test: Test, node: Any, tested: Any) -> Test:
         """Raises Unfrozen."""
-        if self._target.adapter != "duckdb":
-            raise Unfrozen(f"on {self._target.adapter} the gate compiles no test")
         query = self.compiler.template(node)
         if tested:
             query = query.renamed(relation_of(tested), MODEL)
         query = query.inline(self.compiler.ephemeral_parents(node))
-        if tested and _reads_past_placeholder(query, tested):
+        if tested and _reads_past_placeholder(query, tested, self._target.adapter):
             raise Unfrozen("it looks its table up by name")
         given = [f"{name}: {value}" for name, value in test.arguments.items() if name != "column_name"]
         words = f"no failure, with {', '.join(given)}"[:_LONGEST] if given else "no failure"
@@ -177,11 +175,11 @@ def references_of(rule: Rule) -> tuple[Relation, ...]:
     return tuple(Relation(name) for name in sorted(rule.reads.tables))
 
 
-def with_trace(test: Test, contract: Contract) -> Test:
+def with_trace(test: Test, contract: Contract, adapter: str) -> Test:
     """For a source: a compiled test that can name its rows. One that tolerates some must count the stored ones too."""
     if not isinstance(test.rule, QueryRule):
         return test
-    trace, row_by_row = tracing.traced(test.rule.query)
+    trace, row_by_row = tracing.traced(test.rule.query, adapter)
     reads_itself = any(
         relation in test.rule.reads.tables
         for relation in (contract.relation, *(model.relation for model in contract.models))
@@ -194,12 +192,12 @@ def _thresholds(test: Test) -> tuple[str, ...]:
     return tuple(f"{test.fail_calc}\n {condition}" for condition in (test.warn_if, test.error_if))
 
 
-def _reads_past_placeholder(query: Template, tested: Any) -> bool:
+def _reads_past_placeholder(query: Template, tested: Any, adapter: str) -> bool:
     """Whether the SQL may reach the stored table in a way in which the batch can't stand in for it."""
     texts = [part for part in query.parts if isinstance(part, str)]
     if any(_CATALOG.search(text) for text in texts):
         return True
-    tree = sql_reader.tree_of(query.bind(dict.fromkeys(map(Relation, query.placeholders), MODEL)))
+    tree = sql_reader.tree_of(query.bind(dict.fromkeys(map(Relation, query.placeholders), MODEL)), adapter)
     if tree is None:
         return False
     own = {cte.alias for cte in tree.find_all(exp.CTE)}

@@ -49,7 +49,7 @@ class Inheritance:
         ]
         return replace(
             contract,
-            tests=tuple(with_trace(test, contract) for test in (*own_tests, *inherited)),
+            tests=tuple(with_trace(test, contract, self._reader.compiler.adapter) for test in (*own_tests, *inherited)),
             sensitive_elsewhere=frozenset(sensitive),
             volatile=contract.volatile or any(test.unique_id in self._reader.volatile for test in inherited),
         )

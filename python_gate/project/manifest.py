@@ -38,11 +38,10 @@ class Reader:
     def contracts(self) -> dict[str, Contract]:
         own, readers = self.tests_by_table()
         found = {key: self.contract(node, own[key], readers[key]) for key, node in self.tables.items()}
-        if self.adapter == "duckdb":
-            inheritance = Inheritance(self.tests, dict(found))
-            for unique_id, source in self.manifest.sources.items():
-                if not found[unique_id].fault:
-                    found[unique_id] = inheritance.completed(source)
+        inheritance = Inheritance(self.tests, dict(found))
+        for unique_id, source in self.manifest.sources.items():
+            if not found[unique_id].fault:
+                found[unique_id] = inheritance.completed(source)
         contracts = list(found.values())
         if loose := [node for node in own[None] if node.config.enabled]:  # singular tests that name no table
             project = Contract(self.name(self.config.project_name), "project")
@@ -195,8 +194,6 @@ class Reader:
                 test = replace(test, fault=f"{spot}, {test.test}: {error} Fix the test there.")
             if self.has_sensitive and (test.rule is None or isinstance(test.rule, QueryRule)):
                 test = replace(test, reads_sensitive=bool(self.sensitive_in_others(node, contract.unique_id)))
-            if self.adapter != "duckdb" and test.test == "singular":
-                test = replace(test, skip="a singular test runs in `dbt test`, after the load")
             placed.append((spot.line or 0, test.id, test))
         ordered = tuple(test for *_, test in sorted(placed, key=lambda entry: entry[:2]))
         return replace(contract, tests=ordered, volatile=any(test.unique_id in self.tests.volatile for test in ordered))

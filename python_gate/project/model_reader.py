@@ -37,10 +37,11 @@ class Read(NamedTuple):
     collates: bool
 
 
-def read(query: Template, of_parent: Lineage) -> Read:
+def read(query: Template, of_parent: Lineage, adapter: str) -> Read:
     """In the query, MODEL is the model's one parent."""
     text = query.bind({MODEL: MODEL})
-    scope = selects.root_scope(_marked(text))
+    context = sql_reader.Context(adapter)
+    scope = selects.root_scope(_marked(text, context.dialect), adapter)
     if scope is None:
         raise NotOneForOne("its SQL can't be parsed")
     chain = list(_chain(scope))
@@ -56,16 +57,14 @@ def read(query: Template, of_parent: Lineage) -> Read:
         text = f"{text[:at]} {ROW}, {text[at:]}"
     filters = any(select.args.get("where") for select, _ in chain)
     collates = scope.expression.find(exp.Collate) is not None
-    names = frozenset(word.name for word in scope.expression.find_all(exp.Identifier))
-    return Read(
-        sql_reader.template(text, sql_reader.Context()), lineage, names, frozenset(ambiguous), filters, collates
-    )
+    names = frozenset(word.name.lower() for word in scope.expression.find_all(exp.Identifier))
+    return Read(sql_reader.template(text, context), lineage, names, frozenset(ambiguous), filters, collates)
 
 
-def _marked(text: str) -> str:
+def _marked(text: str, dialect: str) -> str:
     """sqlglot's tree has no places, but it keeps comments."""
     try:
-        tokens = sqlglot.tokenize(text, "duckdb")
+        tokens = sqlglot.tokenize(text, dialect)
     except SqlglotError:
         return text
     for token, following in reversed(list(pairwise(tokens))):

@@ -26,9 +26,9 @@ _CLAUSES = {
 _EXPANDING = ("generate_subscripts", "regexp_split_to_table", "unlist")
 
 
-def root_scope(statement: str) -> Scope | None:
+def root_scope(statement: str, adapter: str) -> Scope | None:
     """None if sqlglot can't parse the query."""
-    tree = sql_reader.tree_of(statement)
+    tree = sql_reader.tree_of(statement, adapter)
     try:
         return tree and build_scope(tree.unnest())
     except Exception:  # as in parsing

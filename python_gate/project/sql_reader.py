@@ -210,10 +210,10 @@ def _reads_of(fields: dict[str, Any], templates: Iterable[Template], context: Co
     )
 
 
-def tree_of(statement: str) -> Any:
-    """A DuckDB query to walk or to change, with its names in lower case. None if sqlglot can't parse it."""
+def tree_of(statement: str, adapter: str = "duckdb") -> Any:
+    """A query to walk or to change, with its names in lower case. None if sqlglot can't parse it."""
     try:
-        tree = normalize_identifiers(sqlglot.parse_one(statement, "duckdb"), dialect="duckdb")
+        tree = normalize_identifiers(sqlglot.parse_one(statement, Context(adapter).dialect), Context(adapter).dialect)
     except Exception:  # sqlglot's builders of functions raise more than its own errors
         return None
     return tree if isinstance(tree, exp.Query) else None

@@ -57,7 +57,7 @@ class Staging:
         _refuse_by_config(node)
         parent, above = self._parent(node)
         query = self._compiler.template(node).renamed(relation_of(parent), MODEL)
-        read = model_reader.read(query, above.model.lineage if above else Lineage())
+        read = model_reader.read(query, above.model.lineage if above else Lineage(), self._compiler.adapter)
         contract = self._contracts[node.unique_id]
         model = StagingModel(
             contract.name,

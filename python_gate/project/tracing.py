@@ -20,16 +20,16 @@ class Traced(NamedTuple):
     row_by_row: bool = False
 
 
-def traced(query: Template) -> Traced:
-    scope = selects.root_scope(query.bind({MODEL: MODEL}))
+def traced(query: Template, adapter: str) -> Traced:
+    scope = selects.root_scope(query.bind({MODEL: MODEL}), adapter)
     if scope is None:
         return Traced()
     row_by_row = _uses(scope) == 1 and _is_row_by_row(scope)
     if not _carry(scope, {}):
         return Traced()
     relations = tuple(Relation(name) for name in query.placeholders)
-    text = scope.expression.sql("duckdb", comments=False)
-    return Traced(sql_reader.template(text, sql_reader.Context(relations=relations)), row_by_row)
+    context = sql_reader.Context(adapter, relations=relations)
+    return Traced(sql_reader.template(scope.expression.sql(context.dialect, comments=False), context), row_by_row)
 
 
 def _uses(source: Any) -> int:
@@ -84,10 +84,10 @@ def _carry_through(scope: Scope, done: dict[int, bool]) -> bool:
     distinct = select.args.get("distinct")
     if distinct and not distinct.args.get("on") and not is_grouped and not has_star:
         select.set("distinct", None)
-        select.set("group", exp.Group(all=True))
+        select.set("group", exp.Group(expressions=[exp.convert(at + 1) for at in range(len(select.expressions))]))
         is_grouped = True
     if is_grouped:
-        numbers = exp.Anonymous(this="flatten", expressions=[exp.Anonymous(this="list", expressions=[numbers])])
+        numbers = exp.Anonymous(this="string_agg", expressions=[numbers, exp.convert(",")])
     if not has_star:
         select.select(exp.alias_(numbers, ROWS), copy=False)
     return True

@@ -19,6 +19,9 @@ class _DuckDbDialect(Dialect):
     def together(self, expressions: Sequence[str]) -> str:
         return f"row({', '.join(expressions)})"
 
+    def split(self, text: str) -> str:
+        return f"unnest(string_split({text}, ','))"
+
     def lowest(self, number: str, among: Predicate, count: int) -> str:
         return f"min(case when {among} then {number} end, {count})"
 

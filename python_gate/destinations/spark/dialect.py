@@ -28,6 +28,9 @@ class _SparkDialect(Dialect):
     def together(self, expressions: Sequence[str]) -> str:
         return f"struct({', '.join(expressions)})"
 
+    def split(self, text: str) -> str:
+        return f"explode(split({text}, ','))"
+
     def lowest(self, number: str, among: Predicate, count: int) -> str:
         """The first and the last: more would mean collecting them all in one task."""
         ends = f"min({number}) filter (where {among}), max({number}) filter (where {among})"
