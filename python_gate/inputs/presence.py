@@ -30,7 +30,7 @@ def with_absences(
     fields: Sequence[Field], source: Source, declared: Mapping[str, Column], relation: str, con: DuckDBPyConnection
 ) -> list[Field]:
     """The fields, with `absent` where some record lacks the key. A row that is no record has no KEYS."""
-    if KEYS not in source.extras:
+    if KEYS not in source.extras or not fields:
         return list(fields)
     headings = _headings(source)
     found = []
@@ -44,7 +44,7 @@ def with_absences(
     lacks = ", ".join(f"bool_or({each})" for each in found)
     query = f"select [{lacks}]::boolean[] from (select distinct {KEYS} from {relation})"
     [is_lacked] = con.execute(query).fetchall()[0]
-    marked = zip(fields, found, is_lacked, strict=True) if fields else ()
+    marked = zip(fields, found, is_lacked, strict=True)
     return [field._replace(absent=absent if is_ever_absent else None) for field, absent, is_ever_absent in marked]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from python_gate import sql
 from python_gate.batch import BATCH_ID
-from python_gate.sql import Relation
+from python_gate.sql import Predicate, Relation
 from python_gate.store.batches import Landed
 from python_gate.store.undo import Undoing
 
@@ -72,13 +72,18 @@ def _by_keys(undoing: Undoing, columns: tuple[str, ...]) -> Iterator[tuple[str, 
     removals = _of_table(undoing, "removals")
     own = [f"select {text} as row_key from {table} where {undoing.is_own}"]
     own.append(f"select row_key from {removals} removals where {dialect.is_one_of('run_id', undoing.run_ids)}")
+    is_shared = []
     if returning := undoing.returning():
         own.append(f"select {text} from {returning} returning_rows")
-        sharing = sql.where(table, sql.has_match(values.values(), returning, values.values()))
-        batch_ids = _values(undoing, BATCH_ID, sharing, f"not {undoing.is_own}")
-        yield from (
-            (run.run_id, "wrote a key that it had removed") for run in undoing.later if run.batch_id in batch_ids
-        )
+        is_shared.append(sql.has_match(values.values(), returning, values.values()))
+    is_closed_by_it = sql.all_of([dialect.is_one_of("closed_by", undoing.run_ids), "run_id <> closed_by"])
+    reopening = sql.where(_of_table(undoing, "rejected_rows"), is_closed_by_it)
+    if reopening_keys := db.keep(f"select row_key from {reopening} union select row_group from {reopening}").if_any:
+        own.append(f"select row_key from {reopening_keys}")
+        is_shared.append(Predicate(f"{text} in (select row_key from {reopening_keys})"))
+    is_other = f"not {undoing.is_own}"
+    batch_ids = {each for shared in is_shared for each in _values(undoing, BATCH_ID, sql.where(table, shared), is_other)}
+    yield from ((run.run_id, "has rows with the same key") for run in undoing.later if run.batch_id in batch_ids)
     own_keys = f"(select row_key from {db.keep(' union all '.join(own)).relation})"
     for run_id in _values(undoing, "run_id", removals, f"row_key in {own_keys}"):
         yield run_id, "deleted or replaced rows with the same key"

@@ -21,15 +21,16 @@ def write(history: History, change: Change) -> Displaced:
     if not db.has_transactions:
         _insert_missing(db, change, rows)
         return Displaced()
-    _note_removals(history, change, rows)
     kept = displaced.keep(history, change, rows)
     deleted = db.rows(f"delete from {contract.relation} where {rows.deletes}")[0][0] if rows.deletes else 0
     if rows.updates_on:
         db.rows(_merge(db, contract, rows))
-        return kept
-    names = db.dialect.names(rows.columns)
-    db.rows(f"insert into {contract.relation} ({names}) select {names} from {rows.rows}")
-    return kept._replace(size=deleted if rows.displaces else 0)
+    else:
+        names = db.dialect.names(rows.columns)
+        db.rows(f"insert into {contract.relation} ({names}) select {names} from {rows.rows}")
+        kept = kept._replace(size=deleted if rows.displaces else 0)
+    _note_removals(history, change, rows)  # last, as the SQL above may read the removals
+    return kept
 
 
 def old_columns(change: Change) -> dict[str, str | None]:

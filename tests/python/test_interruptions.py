@@ -29,6 +29,8 @@ def made(tmp_path_factory):
         table("parents"),
         table("append", COLUMNS, KEEP),
         table("merge", COLUMNS, {**KEEP, "load": "merge", "key": "id"}),
+        table("deleting", COLUMNS, {**KEEP, "load": "merge", "key": "id", "deleted_when": "id = 1 and parent = 9"}),
+        table("groups", COLUMNS, {**KEEP, "load": "replace", "replace_by": "parent"}),
         table("replace", COLUMNS, {**KEEP, "load": "replace"}),
         table("endless", {"id": "integer"}, data_tests=[{"dq.expression": {"arguments": {"expression": ENDLESS}}}]),
     ]
@@ -59,13 +61,16 @@ def story(folder, name):
     landed = "status in ('passed', 'warned', 'quarantined')"
     return [
         query(folder, f"select * exclude (_batch_id, _loaded_at) from raw.{name} order by all"),
+        query(folder, "select count(*) from raw.parents"),
         query(folder, "select raw_values, status from dq.rejected_rows order by all"),
         query(folder, f"select command, loaded from dq.runs where {landed} order by all"),
+        query(folder, "select table_name from information_schema.tables order by all"),
+        query(folder, "select row_key from dq.removals order by all"),
         query(folder, "select run_id from dq.check_results except select run_id from dq.runs"),
     ]
 
 
-def assert_all_or_nothing(project, folder, name, code):
+def assert_all_or_nothing(project, folder, name, code, can_repeat=True):
     before = story(project, name)
     left = at_each_statement("kill", project, folder, code)
     after = story(left[-1], name)
@@ -73,22 +78,34 @@ def assert_all_or_nothing(project, folder, name, code):
     assert before != after and before in stories and after in stories
     assert [each for each in stories if each not in (before, after)] == []
     # From the last moment at which nothing was committed, and from the first at which all was.
-    for each in left[stories.index(after) - 1 :][:2]:
+    for each in left[stories.index(after) - 1 :][: 2 if can_repeat else 1]:
         shutil.copy(each / "warehouse.duckdb", project)
         subprocess.run(
             [sys.executable, "-c", f"from python_gate import Gate; gate = Gate(); {code}"], cwd=project, check=True
         )
-        assert story(project, name)[:2] == after[:2]
+        assert story(project, name)[:3] == after[:3]
 
 
 def test_a_kill_after_each_statement_of_the_very_first_load(project, tmp_path):
     assert_all_or_nothing(project, tmp_path, "append", "gate.load('s.append', 'first.csv')")
 
 
-@pytest.mark.parametrize("mode", ["append", "merge", "replace"])
+@pytest.mark.parametrize("mode", ["append", "replace", "groups"])
 def test_a_kill_after_each_statement_of_a_load(project, tmp_path, mode):
     Gate(project).load(f"s.{mode}", project / "first.csv")
     assert_all_or_nothing(project, tmp_path, mode, f"gate.load('s.{mode}', 'second.csv')")
+
+
+def test_a_kill_after_each_statement_of_two_tables_with_a_deletion(project, tmp_path):
+    Gate(project).load("s.deleting", project / "first.csv")
+    data = {"s.parents": [{"id": 1}], "s.deleting": [{"id": 1, "parent": 9}, {"id": 2, "parent": 1}]}
+    assert_all_or_nothing(project, tmp_path, "deleting", f"gate.load_all({data})")
+
+
+def test_a_kill_after_each_statement_of_an_undo(project, tmp_path):
+    for file in ("first.csv", "second.csv"):
+        Gate(project).load("s.merge", project / file, batch_id=file)
+    assert_all_or_nothing(project, tmp_path, "merge", "gate.undo('s.merge', 'second.csv', 'bad')", can_repeat=False)
 
 
 def test_a_kill_after_each_statement_of_a_replay(project, tmp_path):

@@ -192,3 +192,9 @@ a_deleted_when_that_names_no_column:
   columns: {id: integer}
   steps:
     - {csv: "id,gone\n1,false\n", raises: true, says: [deleted_when, gnoe]}
+
+a_poll_of_records_that_finds_none:
+  dq: {load: merge, key: [id], min_rows: 0}
+  columns: {id: integer}
+  steps:
+    - {python: "[]", expect: {status: passed}}
