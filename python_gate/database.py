@@ -62,6 +62,9 @@ class Db(Protocol):
     def keep(self, query: str) -> Kept:
         """Run a query once, for many uses. The result goes when the connection does."""
 
+    def pinned(self, table: Relation, predicate: Predicate) -> Predicate:
+        """Holds of the same stored rows, until the table is written. It may be quicker to evaluate again."""
+
     def forget(self) -> None:
         """Let go of all that was kept or staged so far."""
 

@@ -82,7 +82,9 @@ def _by_keys(undoing: Undoing, columns: tuple[str, ...]) -> Iterator[tuple[str, 
         own.append(f"select row_key from {reopening_keys}")
         is_shared.append(Predicate(f"{text} in (select row_key from {reopening_keys})"))
     is_other = f"not {undoing.is_own}"
-    batch_ids = {each for shared in is_shared for each in _values(undoing, BATCH_ID, sql.where(table, shared), is_other)}
+    batch_ids = {
+        each for shared in is_shared for each in _values(undoing, BATCH_ID, sql.where(table, shared), is_other)
+    }
     yield from ((run.run_id, "has rows with the same key") for run in undoing.later if run.batch_id in batch_ids)
     own_keys = f"(select row_key from {db.keep(' union all '.join(own)).relation})"
     for run_id in _values(undoing, "run_id", removals, f"row_key in {own_keys}"):

@@ -42,9 +42,12 @@ def keep(history: History, change: Change, rows: RowChange) -> Displaced:
     contract = change.contract
     if not rows.displaces or not change.state.shape.columns:
         return Displaced()
-    if not contract.settings.undo_days:
-        return Displaced(size=None)
     db = history.db
+    if not contract.settings.undo_days:
+        is_deleted = rows.displaces == rows.deletes  # then deleting counts them
+        return Displaced(
+            None if is_deleted else db.rows(f"select count(*) from {contract.relation} where {rows.displaces}")[0][0]
+        )
     shape = hashlib.sha256(repr((contract.name, db.columns(contract.relation))).encode()).hexdigest()
     name = f"displaced_{re.sub('[^a-z0-9]+', '_', contract.name.lower())[:32]}_{shape[:12]}"
     run = f"cast({db.dialect.literal(change.result.run_id)} as {db.dialect.text_type})"

@@ -21,6 +21,9 @@ def write(history: History, change: Change) -> Displaced:
     if not db.has_transactions:
         _insert_missing(db, change, rows)
         return Displaced()
+    if contract.settings.undo_days and rows.displaces and rows.displaces == rows.deletes:
+        found_once = db.pinned(contract.relation, rows.displaces)
+        rows = rows._replace(displaces=found_once, deletes=found_once)
     kept = displaced.keep(history, change, rows)
     deleted = db.rows(f"delete from {contract.relation} where {rows.deletes}")[0][0] if rows.deletes else 0
     if rows.updates_on:

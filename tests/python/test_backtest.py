@@ -60,7 +60,7 @@ def test_a_tightened_rule(gates, capsys):
     assert [(each.status, each.lost, [check.name for check in each.checks]) for each in found.batches] == [
         ("passed", 0, []),
         ("quarantined", 1, ["small"]),
-        ("blocked", 1, ["once", "volume"]),
+        ("blocked", 1, ["once", "fresh", "volume"]),
         ("blocked", 0, ["volume"]),
         ("passed", 0, []),
     ]

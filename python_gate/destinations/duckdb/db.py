@@ -128,6 +128,12 @@ class DuckDb:
         name = Relation(f"_dq_kept_{next(_numbers)}")
         return Kept(name, self.rows(f"create temp table {name} as {query}")[0][0])
 
+    def pinned(self, table: Relation, predicate: Predicate) -> Predicate:
+        if predicate == sql.TRUE or "rowid" in map(str.lower, self.columns(table)):
+            return predicate
+        found = self.keep(f"select rowid as _dq_id from {table} where {predicate}").if_any
+        return Predicate(f"rowid in (select _dq_id from {found})") if found else sql.FALSE
+
     def forget(self) -> None:
         self.as_dbt._repeated_hashes.clear()
         self._repeated_hashes.clear()

@@ -93,6 +93,9 @@ class SparkDb:
         """The caller's session has the settings."""
         return self
 
+    def pinned(self, table: Relation, predicate: Predicate) -> Predicate:
+        return predicate
+
     def forget(self) -> None:
         while self._views:
             self.spark.catalog.dropTempView(self._views.pop())
