@@ -37,9 +37,8 @@ def main() -> None:
         for table in ("keeping", "forgetting"):
             gate.load(table, stored)
         picks = {"scattered keys": f"using sample {CHANGED} rows", "the newest keys": f"offset {args.rows - CHANGED}"}
-        print(
-            "| The batch changes | Merge, keeping nothing | Merge | Added | Undo | In merges |\n|---|--:|--:|--:|--:|--:|"
-        )
+        print("| The batch changes | Merge, keeping nothing | Merge | Added | Undo | In merges |")
+        print("|---|--:|--:|--:|--:|--:|")
         for name, pick in picks.items():
             times = []
             for turn in range(args.repeats + 1):
@@ -49,9 +48,8 @@ def main() -> None:
                 undo, _ = timed(gate.undo, "keeping", result.batch_id, "a benchmark")
                 times.append((bare, kept, undo))
             bare, kept, undo = (median(column) * 1000 for column in zip(*times[1:], strict=True))
-            print(
-                f"| {name} | {bare:.0f} ms | {kept:.0f} ms | {kept / bare - 1:.0%} | {undo:.0f} ms | {undo / kept:.2f} |"
-            )
+            merges = f"{bare:.0f} ms | {kept:.0f} ms | {kept / bare - 1:.0%}"
+            print(f"| {name} | {merges} | {undo:.0f} ms | {undo / kept:.2f} |")
 
 
 if __name__ == "__main__":

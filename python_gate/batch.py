@@ -137,7 +137,7 @@ class Batch(NamedTuple):
         for field in self.fields:
             alone = dialect.json({field.name: dialect.name(field.raw)})
             members.append(f"case when not {field.absent or 'false'} then substr({alone}, 2, length({alone}) - 2) end")
-        return f"concat('{{', concat_ws(',', {', '.join(members)}), '}}')"
+        return f"concat('{{', {dialect.joined(',', members)}, '}}')"
 
 
 def only(rows: Relation, numbers: Relation) -> Relation:

@@ -55,5 +55,6 @@ class Change(NamedTuple):
     table: RowChange | None = None  # None if the batch could not be read
     rejects: RejectChange = RejectChange()
     table_after: Relation | None = None  # as the tests of other tables see it
+    accepted: Relation | None = None  # for a screen: the good rows, deletions among them
     dbts_view: DbtsView | None = None
     band: tuple[int | None, int | None] = (None, None)  # the least and the most rows that the batch was held to

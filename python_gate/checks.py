@@ -73,7 +73,7 @@ def guarded_load(df: pd.DataFrame, cfg: CheckConfig, database: str | Path | None
     target = Target(database=file.name, databases=(file,))
     job = Job(_contract(df, cfg, target.database), df)
     try:
-        [result] = flow.run(warehouse(target, file), _project(target), [job], Call.new("load"))
+        [result] = flow.run(warehouse(target, file), Project.bare(target), [job], Call.new("load"))
     except DataQualityError as error:  # the alert has gone out; as in it, no value of the data is logged
         failed = [
             f"{check.name}: {check.summary}" for check in error.result.checks if check.status in ("fail", "error")
@@ -218,12 +218,8 @@ def _one(
 def _judge(contract: Contract, df: pd.DataFrame, beside: Mapping[str, pd.DataFrame] | None = None) -> Result:
     nowhere = no_warehouse(os.getpid())
     job = Job(contract, df, frames=beside or {})
-    [result] = flow.run(nowhere, _project(nowhere.target), [job], Call.new("check"))
+    [result] = flow.run(nowhere, nowhere.project, [job], Call.new("check"))
     return _raised(result)
-
-
-def _project(target: Target) -> Project:
-    return Project("", Path.cwd(), Path.cwd(), target, {})
 
 
 def _result(df: pd.DataFrame, found: list[Check]) -> Result:

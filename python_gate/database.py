@@ -42,15 +42,21 @@ class Db(Protocol):
     dialect: Dialect
     history_schema: str
     has_transactions: bool  # without them it can only add rows, and a retry finishes what a crash left
-    is_local: bool  # then it is a LocalDb
+    is_distributed: bool  # a batch's rows must not all come to this process
     default_collation: str | None  # if the profile sets one
 
     @property
     def as_dbt(self) -> Db:
         """The same connection with the settings that dbt's has. Tests run on it, and the gate's own SQL doesn't."""
 
-    def hold(self, write: bool) -> AbstractContextManager[None]:
-        """Keep other writers out. Stored tables can be named only within it."""
+    def hold(self, write: bool, tables: Sequence[str] = ()) -> AbstractContextManager[None]:
+        """Keep other writers out, at least of these sources. Stored tables can be named only within it."""
+
+    def claim(self, name: str, wait: bool = False) -> bool:
+        """In a writer's transaction: hold one more source, or the history's definition. False if another has it."""
+
+    def create_schema(self, schema: str) -> None:
+        """Unless it exists. `schema` is SQL."""
 
     def transaction(self) -> AbstractContextManager[None]: ...
 
@@ -71,6 +77,21 @@ class Db(Protocol):
     def columns(self, relation: Relation) -> dict[str, str]:
         """Name and type of each column; none if there is no such table."""
 
+    def describe(self, relation: Relation) -> dict[str, str]:
+        """As `columns`, but SQL that can't be planned raises."""
+
+    def arrow(self, query: str) -> Any:
+        """The result as a pyarrow table."""
+
+    def frame(self, query: str) -> Any:
+        """The result as a pandas frame."""
+
+    def row_numbers(self, numbers: Any) -> Relation:
+        """A relation with these numbers in the column ROW."""
+
+    def texts(self, values: Sequence[str]) -> Relation:
+        """A relation with these texts in the column `value`."""
+
     def shape(self, contract: Contract) -> TableShape:
         """The columns and the definition of a stored table."""
 
@@ -80,7 +101,7 @@ class Db(Protocol):
     def stage(self, job: Job) -> Extract: ...
 
     def settled(self, batch: Batch) -> Batch:
-        """The batch in a form whose values are the same under `as_dbt`."""
+        """The batch where it is judged, in a form whose values are the same under `as_dbt`."""
 
     def declared_type(self, column: Column) -> str:
         """A column's `data_type` as this destination names it, or text if it has none."""
@@ -93,35 +114,20 @@ class Db(Protocol):
     def suspects(self, rows: str, size: int, key: Sequence[str]) -> Predicate | None:
         """A predicate that holds at least for every row whose key repeats, or None if no key does."""
 
-
-class LocalDb(Db, Protocol):
-    """A database in this process, for which fetching a row for each row of the batch is cheap."""
-
-    def describe(self, relation: Relation) -> dict[str, str]:
-        """As `columns`, but SQL that can't be planned raises."""
-
-    def arrow(self, query: str) -> Any:
-        """The result as a pyarrow table."""
-
-    def frame(self, query: str) -> Any:
-        """The result as a pandas frame."""
-
-    def register(self, table: Any) -> Relation:
-        """A name for a pyarrow table."""
-
-    def row_numbers(self, numbers: Any) -> Relation:
-        """A relation with these numbers in the column ROW."""
-
-    def texts(self, values: Sequence[str]) -> Relation:
-        """A relation with these texts in the column `value`."""
-
     def side_by_side(self, work: Callable[[Db, Item], Answer], items: Sequence[Item]) -> list[Answer]:
-        """Do the work for several items at once, each on a connection of its own. Call it within `hold`."""
+        """Do the work for several items, at once where that is quicker. Call it within `hold`."""
 
     def ask_dbt(
         self, project: Project, contract: Contract, tables: Mapping[Place, Relation], tests: Sequence[Test]
     ) -> dict[str, Verdict]:
         """Real dbt's verdicts by unique id, with these rows in the tables' places. Call it within a reader's `hold`."""
+
+
+class LocalDb(Db, Protocol):
+    """A database in this process, which reads Arrow's memory where it lies."""
+
+    def register(self, table: Any) -> Relation:
+        """A name for a pyarrow table."""
 
 
 class Destination(Protocol):
@@ -148,5 +154,5 @@ class Destination(Protocol):
 def survives(db: Db, rows: Relation, column: str, old: str, new: str) -> bool:
     """Whether every value of a column stays the same in another type."""
     value = db.dialect.name(column)
-    is_changed = f"try_cast(try_cast({value} as {new}) as {old}) is distinct from {value}"
+    is_changed = f"{db.dialect.try_cast(db.dialect.try_cast(value, new), old)} is distinct from {value}"
     return not db.rows(f"select 1 from {rows} where {is_changed} limit 1")

@@ -35,8 +35,9 @@ class WarehouseError(GateError):
     exit_code = 3
 
 
-# A row broke a constraint; a name or a type doesn't suit the table; a file is damaged; or anything else.
-SqlErrorKind = Literal["constraint", "mismatch", "damaged input", "other"]
+# A row broke a constraint; a name or a type doesn't suit the table; a file is damaged; a transaction met
+# another, and may be tried again; or anything else.
+SqlErrorKind = Literal["constraint", "mismatch", "damaged input", "conflict", "other"]
 
 
 class SqlError(Exception):

@@ -22,6 +22,7 @@ class Call(NamedTuple):
     run_id: str
     clock: dt.datetime
     is_backfill: bool = False  # the caller gave the clock
+    screens: bool = False  # the good rows go back to the caller, whose own loader lands them
 
     @classmethod
     def new(cls, command: Command, as_of: dt.datetime | None = None) -> Call:
@@ -52,6 +53,7 @@ class RejectedRow(NamedTuple):
     malformed_line: str | None
     spellings: str | None  # of the batch that it came in, as JSON
     values: dict[str, Any]
+    was_screened: bool = False
 
 
 class Replay(NamedTuple):
@@ -87,6 +89,9 @@ class Definition(NamedTuple):
     in_use: Mapping[str, Predicate] = {}  # each holds of a stored row that a foreign key refers to
     fixed: frozenset[str] = frozenset()  # the columns that must keep their type, as something is built on it
     is_view: bool = False
+    only_widens: bool = False  # a column's type may change only to a larger integer, or from float to double
+    updates_in_place: bool = False  # a merge must, as deleting a row would set off a foreign key or a trigger
+    cascades: bool = False  # deleting a row that is in use would change another table, and raise nothing
 
 
 class TableShape(NamedTuple):

@@ -87,7 +87,10 @@ class Dialect(ABC):
     quote_mark: str
     text_type: str
     time_type: str  # of an instant
+    double_type: str
     scans_once: bool  # a pass over the batch costs so much that all row tests must share one
+    joins_nulls: bool = True  # a join on `is not distinct from` is as quick as one on `=`
+    keeps_given_values: str = ""  # in an `insert`, the words that let it fill an identity column
 
     def name(self, *parts: str) -> str:
         return name(*parts, mark=self.quote_mark)
@@ -98,6 +101,29 @@ class Dialect(ABC):
     def is_one_of(self, expression: str, values: Iterable[object]) -> Predicate:
         listed = ", ".join(map(self.literal, values))
         return Predicate(f"{expression} in ({listed})") if listed else FALSE
+
+    def is_text(self, kind: str) -> bool:
+        return kind.lower() in (self.text_type, "varchar")
+
+    def try_cast(self, value: str, kind: str) -> str:
+        """Null where `cast` would raise."""
+        return f"try_cast({value} as {kind})"
+
+    def joined(self, separator: str, texts: Sequence[str]) -> str:
+        """The texts that are not null, with a separator between them."""
+        return f"concat_ws({self.literal(separator)}, {', '.join(texts)})"
+
+    def hashed(self, values: str) -> str:
+        """A small value for which all of these must be computed."""
+        return f"hash({values})"
+
+    def retype(self, table: Relation, column: str, kind: str) -> str:
+        """The statement that changes the type of a column, all of whose values survive that."""
+        return f"alter table {table} alter column {self.name(column)} set data type {kind}"
+
+    def indexes(self, table: Relation, columns: Sequence[str]) -> list[str]:
+        """The statements that make a new table's rows quick to find by these columns, where that needs any."""
+        return []
 
     def in_order(self, rows: Relation) -> str:
         """A query of the rows, in an order that depends on their values alone."""

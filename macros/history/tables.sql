@@ -14,7 +14,7 @@
       'loaded': 'bigint', 'quarantined': 'bigint', 'volume_low': 'bigint', 'volume_high': 'bigint', 'spellings': 'text',
       'export_uri': 'text', 'exported_at': 'time', 'batch_number': 'bigint', 'load_mode': 'text', 'text_digests': 'text',
       'files': 'text', 'deleted': 'bigint', 'displaced': 'bigint', 'displaced_table': 'text', 'undo_days': 'float',
-      'old_columns': 'text', 'undone_by': 'text', 'note': 'text',
+      'old_columns': 'text', 'undone_by': 'text', 'note': 'text', 'loader': 'text',
     },
     'check_results': {
       'run_id': 'text', 'layer': 'text', 'table_name': 'text', 'check_id': 'text', 'check_name': 'text', 'test': 'text',

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import datetime as dt
 
 from python_gate import cli
-from python_gate.project import macros
 from python_gate.result import plural
 
 
@@ -20,13 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    statements = macros.call("prune_statements", "", dt.datetime.now(dt.timezone.utc) - args.older_than)
-    gate = cli.open_gate(args)
-    deleted = dict.fromkeys(statements, 0)
-    for database in gate.project.databases_with_history(write=True):
-        with gate.history(write=True, database=database) as con:
-            for table, text in statements.items():
-                deleted[table] += con.execute(text).fetchall()[0][0]
+    deleted = cli.open_gate(args).prune_history(args.older_than)
     text = f"Deleted {plural(deleted['runs'], 'run')} and {plural(deleted['check_results'], 'check result')}."
     cli.show(args, text, deleted)
     return 0

@@ -5,9 +5,10 @@ from __future__ import annotations
 import argparse
 import datetime as dt
 import shlex
+from pathlib import Path
 
 from python_gate import cli
-from python_gate.errors import DataQualityError
+from python_gate.errors import DataQualityError, GateError
 from python_gate.result import plural
 
 
@@ -28,6 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     export.add_argument("file", metavar="FILE", help="a .csv, .xlsx or .parquet file")
     replay = action("replay", "send open rows, or a fixed export, through the gate", "shop.orders fix.xlsx")
     replay.add_argument("file", metavar="FILE", nargs="?", help="an export with fixes (default: the rows as they are)")
+    replay.add_argument(
+        "--output", "-o", metavar="FILE", help="for rows that were screened: a Parquet file of those that pass"
+    )
     discard = action("discard", "close open rows for good", 'shop.orders --matching not_null --reason "test orders"')
     discard.add_argument("--reason", required=True, help="why they will never be loaded")
     discard.add_argument(
@@ -67,12 +71,30 @@ def _export(args: argparse.Namespace) -> int:
 
 
 def _replay(args: argparse.Namespace) -> int:
+    quarantine = cli.open_gate(args).quarantine
+    if args.output:
+        _refuse_to_overwrite(args.output)
+    elif quarantine.has_screened_rows(args.table):
+        raise GateError("These rows were screened for another loader. Name a Parquet file for it with --output.")
     try:
-        result = cli.open_gate(args).quarantine.replay(args.table, args.file)
+        result = quarantine.replay(args.table, args.file)
     except DataQualityError as error:
         result = error.result
+    if args.output and result.accepted is not None:
+        import pyarrow.parquet as pq
+
+        pq.write_table(result.accepted, args.output)
     cli.show(args, result, result.to_dict())
     return int(result.status == "blocked")
+
+
+def _refuse_to_overwrite(path: str) -> None:
+    """Before any row is closed. A file that is there may hold the rows of an earlier replay."""
+    try:
+        Path(path).touch(exist_ok=False)
+        Path(path).unlink()
+    except OSError as error:
+        raise GateError(f"Can't write {path}: {error.strerror}. Name a new file with --output.") from None
 
 
 def _discard(args: argparse.Namespace) -> int:

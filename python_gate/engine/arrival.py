@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from python_gate import sql
-from python_gate.batch import MALFORMED, ROW, without
+from python_gate.batch import MALFORMED, without
 from python_gate.database import Kept
-from python_gate.engine import deletions, repeats
+from python_gate.engine import deletions, kept_values, repeats
 from python_gate.engine.loading import Loading
 from python_gate.engine.marks import Rows
 from python_gate.sql import Relation
@@ -40,8 +41,8 @@ def arrive(load: Loading, relation: Relation) -> Arrival:
     batch = load.batch
     padding = _padding(load)
     relation = _as_stored(load, relation)
-    if kept := _kept_columns(load):
-        everything = _with_stored_values(load, relation, padding, kept)
+    if kept := kept_values.columns(load):
+        everything = kept_values.filled(load, relation, padding, kept)
     else:
         everything = sql.subquery(f"select *, {', '.join(padding.values())} from {relation}") if padding else relation
     for lower, value in load.definition.generated.items():
@@ -60,7 +61,15 @@ def arrive(load: Loading, relation: Relation) -> Arrival:
         padding=tuple(padding.values()),
     )
     arrival = Arrival(load, everything, rows, held, _has_unreadable_keys(load, everything), deletions.find(load, rows))
-    return arrival._replace(load=deletions.with_key_alone(load)) if arrival.only_deletes else arrival
+    needs_only_key = arrival.only_deletes or (load.job.is_replay and load.keeps_stored_values)
+    return arrival._replace(load=_with_key_alone(load)) if needs_only_key else arrival
+
+
+def _with_key_alone(load: Loading) -> Loading:
+    """For records that may lack any other column."""
+    needed = set(map(str.lower, load.contract.settings.identifying))
+    faults = [each for each in load.batch.faults if not each.is_lack or needed & set(map(str.lower, each.columns))]
+    return replace(load, batch=load.batch._replace(faults=tuple(faults)))
 
 
 def _as_stored(load: Loading, relation: Relation) -> Relation:
@@ -72,22 +81,18 @@ def _as_stored(load: Loading, relation: Relation) -> Relation:
     for lower, field in load.fields.items():
         name = load.dialect.name(field.name)
         if load.columns[lower].type != field.type:
-            values[lower] = f"try_cast({name} as {load.columns[lower].type})"
-        elif lower in collations and field.type.lower() == load.dialect.text_type:
+            values[lower] = load.dialect.try_cast(name, load.columns[lower].type)
+        elif lower in collations and load.dialect.is_text(field.type):
             values[lower] = f"{name} collate {collations[lower]}"
     return _replaced(load, relation, values)
 
 
 def _replaced(load: Loading, relation: Relation, values: dict[str, str]) -> Relation:
-    items = [f"{value} as {load.dialect.name(load.columns[lower].name)}" for lower, value in values.items()]
-    return sql.subquery(f"select * replace ({', '.join(items)}) from {relation}") if items else relation
-
-
-def _absent_value(load: Loading, lower: str) -> str:
-    """What a new row gets in a column that the batch lacks."""
-    value = f"cast({load.definition.defaults.get(lower, 'null')} as {load.columns[lower].type})"
-    collation = load.definition.collations.get(lower)
-    return f"{value} collate {collation}" if collation else value
+    if not values:
+        return relation
+    names = {column.lower(): load.dialect.name(column) for column in load.db.columns(relation)}
+    items = (f"{values[lower]} as {name}" if lower in values else name for lower, name in names.items())
+    return sql.subquery(f"select {', '.join(items)} from {relation}")
 
 
 def _padding(load: Loading) -> dict[str, str]:
@@ -95,35 +100,9 @@ def _padding(load: Loading) -> dict[str, str]:
     items = {}
     for lower, column in load.columns.items():
         if lower not in load.fields:
-            value = load.stamps.get(lower) or _absent_value(load, lower)
+            value = load.stamps.get(lower) or load.absent_value(lower)
             items[lower] = f"{value} as {load.dialect.name(column.name)}"
     return items
-
-
-def _kept_columns(load: Loading) -> list[str]:
-    """Under a merge, the columns in which some rows keep their stored value, as they came without one."""
-    if not load.keeps_stored_values:
-        return []
-    stored = [lower for lower in load.columns if lower in load.stored_types and lower not in load.stamps]
-    return [lower for lower in stored if lower not in load.fields or load.fields[lower].absent]
-
-
-def _with_stored_values(load: Loading, relation: Relation, padding: dict[str, str], kept: list[str]) -> Relation:
-    name = load.dialect.name
-    items = {column.lower(): name("b", column) for column in load.db.columns(relation)} | padding
-    for lower in kept:
-        column = load.columns[lower]
-        value = name("s", column.name)
-        if field := load.fields.get(lower):
-            value = f"case when {field.absent} then cast({value} as {column.type}) else {name('b', column.name)} end"
-        elif lower in load.definition.defaults:
-            value = f"case when {load.same_key()} then {value} else {_absent_value(load, lower)} end"
-        items[lower] = f"{value} as {name(column.name)}"
-    # An old fault may have stored a key twice, and the batch's row must not double.
-    copy = f"row_number() over (partition by {ROW} order by {ROW}) as _dq_copy"
-    joined = f"{relation} b left join {load.stored} s on {load.same_key()}"
-    numbered = f"select {', '.join(items.values())}, {copy} from {joined}"
-    return load.db.keep(f"select * from ({numbered}) where _dq_copy = 1 order by {ROW}").relation
 
 
 def _has_unreadable_keys(load: Loading, rows: Relation) -> bool:

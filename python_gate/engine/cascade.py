@@ -7,8 +7,8 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import cast
 
+from python_gate import sql
 from python_gate.batch import ROW, without
-from python_gate.database import LocalDb
 from python_gate.engine import indirect
 from python_gate.engine.arrival import Arrival
 from python_gate.engine.loading import Loading
@@ -106,7 +106,7 @@ def _newly_failing(arrival: Arrival, marked: Marked, test: PlannedTest, round_: 
             continue
         more.append(new)
         is_long_chain = round_ >= _ROUNDS and isinstance(search, Orphaned) and test in marked.quarantining
-        if is_long_chain and db.is_local:
+        if is_long_chain and not db.is_distributed:
             more.append(_descendants(arrival.load, test, cast(Orphaned, search), marked.accepted, new))
     return more
 
@@ -114,13 +114,14 @@ def _newly_failing(arrival: Arrival, marked: Marked, test: PlannedTest, round_: 
 def _descendants(load: Loading, test: PlannedTest, search: Orphaned, rows: Rows, orphans: Relation) -> Relation:
     """Every row below the orphans, through parents that no other row and no stored row can stand in for."""
     assert isinstance(test.rule, ReferenceRule)
-    db = cast(LocalDb, load.db)
+    db = load.db
     value = f"{test.rule.parent} as _dq_child"
     parents = (
         f"select {value}, min({ROW}) as _dq_above from {rows.relation} {rows.alias} group by 1 having count(*) = 1"
     )
     if stored := table_before(load):
-        parents = f"select * from ({parents}) anti join (select {value} from {stored} {rows.alias}) using (_dq_child)"
+        is_stored = sql.has_match(["_dq_child"], f"{stored} {rows.alias}", [test.rule.parent])
+        parents = f"select * from ({parents}) where not {is_stored}"
     below = defaultdict(list)
     for parent, child in db.rows(
         f"select _dq_above, {ROW} from {search.children(rows)} join ({parents}) using (_dq_child)"

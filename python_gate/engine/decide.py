@@ -33,7 +33,8 @@ def decide(load: Loading, tested: Sequence[Check], counts: Counts, is_stored: bo
     every_check = [*tested, *_size_checks(load, counts)]
     # A repeat was judged when it landed. What can have gone wrong since is that it is old.
     deciding = [check for check in every_check if check.kind == "freshness" or not is_stored]
-    if no_retry := checks.repeat(load.contract, load.state.prior, load.job.batch_id is not None, load.call.clock):
+    may_be_late = load.job.batch_id is not None or load.call.screens
+    if no_retry := checks.repeat(load.contract, load.state.prior, may_be_late, load.call.clock):
         every_check.append(no_retry)
         deciding.append(no_retry)
     status = status_of(deciding, counts.set_aside)

@@ -35,13 +35,6 @@ def find(load: Loading, rows: Rows) -> Kept | None:
     return found if found.size else None
 
 
-def with_key_alone(load: Loading) -> Loading:
-    """For a batch of deletions alone, which needs no other column."""
-    needed = set(map(str.lower, load.contract.settings.identifying))
-    faults = [each for each in load.batch.faults if not each.is_lack or needed & set(map(str.lower, each.columns))]
-    return replace(load, batch=load.batch._replace(faults=tuple(faults)))
-
-
 def exempted(load: Loading, plan: Plan, deletions: Kept | None) -> Plan:
     """The plan in which only the key's tests judge the deletions."""
     if not deletions:

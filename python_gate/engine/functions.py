@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 from python_gate.batch import ROW
-from python_gate.database import LocalDb
 from python_gate.engine.loading import Loading
 from python_gate.engine.outcome import Outcome, Raised, errored
 from python_gate.engine.plan import PlannedTest
@@ -23,7 +22,7 @@ def run(load: Loading, tests: Sequence[PlannedTest], rows: Relation) -> dict[Pla
         return {}
     import numpy as np
 
-    db = cast(LocalDb, load.db)
+    db = load.db
     names = load.dialect.names(field.name for field in load.batch.fields)
     frame = db.frame(f"select {ROW}, {names} from {rows} order by {ROW}")
     numbers = frame.pop(ROW).to_numpy()

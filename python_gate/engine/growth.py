@@ -11,8 +11,9 @@ from python_gate.database import Db, survives
 from python_gate.job import TableShape
 
 _WHOLE = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT")
+_FLOATS = ("FLOAT", "REAL", "DOUBLE", "DOUBLE PRECISION")
 _DECIMAL = re.compile(r"DECIMAL\(\d+,(\d+)\)")
-_NUMBER = re.compile(rf"U?({'|'.join(_WHOLE)})|FLOAT|DOUBLE|DECIMAL\(.*\)")
+_NUMBER = re.compile(rf"U?({'|'.join(_WHOLE)})|{'|'.join(_FLOATS)}|DECIMAL\(.*\)")
 
 
 def new_types(
@@ -30,7 +31,7 @@ def new_types(
     outgrown = []
     for field in batch.fields:
         name = stored.get(field.name.lower())
-        if name and name.lower() in spelled and shape.columns[name] == "VARCHAR":
+        if name and name.lower() in spelled and db.dialect.is_text(shape.columns[name]):
             continue  # a cast would read its 1.500 or its 10:00 in another way than the batch's
         if name and name.lower() in declared and field.type != shape.columns[name]:
             wanted[name] = field.type
@@ -43,9 +44,19 @@ def new_types(
                 wanted[name] = _wider(db, shape.columns[name], field, by_itself)
     found = {}
     for name, kind in wanted.items():
-        if kind and kind != shape.columns[name] and survives(db, contract.relation, name, shape.columns[name], kind):
+        if (
+            not kind
+            or kind == shape.columns[name]
+            or (shape.definition.only_widens and not _widens(shape.columns[name], kind))
+        ):
+            continue
+        if survives(db, contract.relation, name, shape.columns[name], kind):
             found[name] = kind
     return found
+
+
+def _widens(old: str, new: str) -> bool:
+    return (old, new) == ("FLOAT", "DOUBLE") or (old in _WHOLE and new in _WHOLE[_WHOLE.index(old) : -1])
 
 
 def _wider(db: Db, stored: str, field: Field, batch: Batch) -> str | None:
@@ -59,8 +70,8 @@ def _wider(db: Db, stored: str, field: Field, batch: Batch) -> str | None:
     if not has_fraction and stored.lstrip("U") in _WHOLE:  # else digits that were lost would make a column of floats
         return "BIGINT" if _WHOLE.index(stored.lstrip("U")) < _WHOLE.index("BIGINT") else None
     scales = [int(found[1]) for kind in (stored, field.type) if (found := _DECIMAL.fullmatch(kind))]
-    if field.type in ("FLOAT", "DOUBLE") or stored in ("FLOAT", "DOUBLE"):
-        return "DOUBLE"
+    if field.type in _FLOATS or stored in _FLOATS:
+        return db.dialect.double_type
     return f"DECIMAL(38,{max(scales, default=0)})"
 
 

@@ -61,14 +61,19 @@ def judge(load: Loading, verdicts: Mapping[str, Verdict]) -> Change:
         outcomes |= measure_batch(plan.batch_tests, landing, after, labels)
 
     repeat = load.state.repeat
-    is_stored = repeat is not None and (repeat.is_done or versions.is_all_stored(load, after.landing))
+    is_stored = False
+    if repeat and not load.call.screens:
+        is_stored = repeat.is_done or versions.is_all_stored(load, after.landing)
     result = decide.decide(load, explain(arrival, plan, outcomes), counts, is_stored)
     change = Change(load.contract, load.batch, load.state, result, after.change(), band=decide.volume_band(load))
+    if load.call.screens:
+        change = change._replace(accepted=after.accepted)
     if load.has_company:
         change = change._replace(table_after=dbts_view.of_table(after.typed()))
-    if load.db.is_local and load.contract.tests_for_dbt:
+    if load.contract.tests_for_dbt:
         change = change._replace(dbts_view=dbts_view.for_dbt(after))
-    if result.lands and not load.call.writes and (refusal := constraints.refusal(after)):  # a load asks the table
+    table_answers = load.call.writes and not load.definition.cascades  # by refusing the rows as they are written
+    if result.lands and not table_answers and not load.call.screens and (refusal := constraints.refusal(after)):
         return decide.blocked(change, refusal)
     return _with_quarantine(change, arrival, marked, chosen)
 

@@ -62,10 +62,14 @@ class Loading:
     def stored(self) -> Relation:
         """The table, in the types that it will have."""
         shape = self.state.shape
-        names = {self.dialect.name(name): shape.columns[name] for name in shape.retyped}
-        items = ", ".join(f"cast({name} as {kind}) as {name}" for name, kind in names.items())
         relation = self.state.rows or self.contract.relation
-        return sql.subquery(f"select * replace ({items}) from {relation}") if items else relation
+        if not shape.retyped:
+            return relation
+        items = []
+        for column, kind in shape.columns.items():
+            name = self.dialect.name(column)
+            items.append(f"cast({name} as {kind}) as {name}" if column in shape.retyped else name)
+        return sql.subquery(f"select {', '.join(items)} from {relation}")
 
     @cached_property
     def key(self) -> tuple[str, ...]:
@@ -145,7 +149,13 @@ class Loading:
         stored = self.stored_types.get(column.lower())
         if stored in (None, self.columns[column.lower()].type):
             return value
-        return f"try_cast({value} as {stored})"
+        return self.dialect.try_cast(value, str(stored))
+
+    def absent_value(self, lower: str) -> str:
+        """What a new row gets in a column that the batch lacks."""
+        value = f"cast({self.definition.defaults.get(lower, 'null')} as {self.columns[lower].type})"
+        collation = self.definition.collations.get(lower)
+        return f"{value} collate {collation}" if collation else value
 
     def same_key(self) -> Predicate:
         """Holds where a stored row `s` has the key of a batch's row `b`."""

@@ -16,7 +16,7 @@ def is_newer(load: Loading, one: str, other: str) -> Predicate:
 
 def recorded_version(load: Loading, alias: str) -> str:
     """The `row_version` of a row of the history, in the type of the batch's."""
-    return f"try_cast({alias}.row_version as {load.columns[str(load.newer_by).lower()].type})"
+    return load.dialect.try_cast(f"{alias}.row_version", load.columns[str(load.newer_by).lower()].type)
 
 
 def sort_keys(load: Loading, rows: Relation) -> list[str]:
@@ -34,11 +34,11 @@ def _is_undeclared_text(load: Loading) -> bool:
     lower = str(load.newer_by).lower()
     is_declared = any(column.name.lower() == lower and column.data_type for column in load.contract.columns)
     kind = load.stored_types.get(lower, load.columns[lower].type)
-    return not is_declared and kind.lower() == load.dialect.text_type
+    return not is_declared and load.dialect.is_text(kind)
 
 
 def _as_number(load: Loading, text: str) -> str:
     """A number, or an ISO time's microseconds; else null. With an e, it is more likely hex than a power of ten."""
-    instant = load.dialect.microseconds(f"try_cast({text} as {load.dialect.time_type})")
-    number = f"try_cast({text} as decimal(38, 9))"
+    instant = load.dialect.microseconds(load.dialect.try_cast(text, load.dialect.time_type))
+    number = load.dialect.try_cast(text, "decimal(38, 9)")
     return f"(case when {text} like '____-__-__%' then {instant} when lower({text}) not like '%e%' then {number} end)"

@@ -120,7 +120,7 @@ def _rejects(load: Loading, rows: Relation, reason: str, owner: str, status: str
 def _reasons(load: Loading, marked: Marked) -> str:
     """SQL over the flagged rows: every test that rejects the row."""
     reasons = (f"case when {test.flag} then {load.dialect.literal(_reason(test))} end" for test in marked.quarantining)
-    return f"concat_ws('; ', {', '.join(reasons)})"
+    return load.dialect.joined("; ", [*reasons])
 
 
 def _reason(planned: PlannedTest) -> str:

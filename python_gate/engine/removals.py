@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from python_gate import sql
-from python_gate.batch import BATCH_ID, BATCH_NUMBER, ROW, only
+from python_gate.batch import BATCH_NUMBER, REJECT_ID, ROW, only
 from python_gate.engine import recency
 from python_gate.engine.arrival import Arrival
 from python_gate.engine.loading import Loading
@@ -48,12 +48,13 @@ def _is_newer(load: Loading) -> str:
 
 
 def replaced_by_replay(load: Loading, landing: Relation) -> Predicate:
-    """Holds of a stored row in a group that the replayed rows' batch would have replaced, had any of them landed."""
+    """Holds of a stored row in a group that the replayed rows' batch would have replaced, had any of them landed.
+
+    A row whose group was edited since only joins that group: its batch didn't have it.
+    """
+    group = load.group_text("b")
+    conditions = [sql.has_match([f"b.{REJECT_ID}", group], f"{load.state.open_rejects} r", ["reject_id", "row_group"])]
     if load.state.removals:
-        done = f"r.row_key = {load.group_text('b')} and r.batch_number >= {load.batch_number('b')}"
-        landing = sql.where(f"{landing} b", f"not exists (select 1 from {load.state.removals} r where {done})")
-    if not load.state.origins or BATCH_ID not in load.stored_types:
-        return load.has_group_of(landing)
-    # The batch may be from before `replace_by` was set, and so have noted no group.
-    own = f"select batch_id from {load.state.origins} where batch_number in (select {BATCH_NUMBER} from {landing})"
-    return sql.all_of([load.has_group_of(landing), f"not coalesce({BATCH_ID} in ({own}), false)"])
+        done = f"r.row_key = {group} and r.batch_number >= {load.batch_number('b')}"
+        conditions.append(Predicate(f"not exists (select 1 from {load.state.removals} r where {done})"))
+    return load.has_group_of(load.db.keep(f"select * from {landing} b where {sql.all_of(conditions)}").relation)

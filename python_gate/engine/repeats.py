@@ -14,12 +14,24 @@ FUNCTION_REASON = "extra("  # how a `reject_reason` names a function of `extra=`
 def own_rows(load: Loading) -> Predicate | None:
     """Holds of the stored rows that an appended repeat brought the first time. It isn't compared with those."""
     repeat = load.state.repeat
-    if not repeat or load.mode != "append" or BATCH_ID not in load.stored_types:
+    if not repeat or load.mode != "append" or not load.stored_types:
+        return None
+    if load.call.screens:
+        return _equal_rows(load)
+    if BATCH_ID not in load.stored_types:
         return None
     own = Predicate(f"({BATCH_ID} is not distinct from {load.dialect.literal(repeat.batch_id)})")
     replayed = replayed_rows(load)
     # If it is done, nothing will be written, so the replayed rows are not deleted.
     return sql.any_of([own, replayed]) if repeat.is_done and replayed else own
+
+
+def _equal_rows(load: Loading) -> Predicate:
+    """Another loader leaves no `_batch_id`, so they are known by their values."""
+    names = [field.name for lower, field in load.fields.items() if lower in load.stored_types]
+    theirs = load.dialect.json({name: load.dialect.name(name) for name in names})
+    mine = load.dialect.json({name: load.as_stored(name) for name in names})
+    return Predicate(f"({theirs} in (select {mine} from {load.batch.relation}))")
 
 
 def replayed_rows(load: Loading) -> Predicate | None:

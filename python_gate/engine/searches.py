@@ -72,8 +72,17 @@ class Taken(NamedTuple):
 
     def query(self, db: Db, rows: Rows) -> str | None:
         mine = f"select {ROW}, {self._key_items()} from {rows.judged(self.applies)} {rows.alias} where {self.among}"
-        equal = " and ".join(f"b._dq_k{at} is not distinct from s._dq_k{at}" for at in range(len(self.key)))
-        return f"select {ROW} from ({mine}) b semi join {self._stored_keys(rows)} s on {equal}"
+        parts = [f"_dq_k{at}" for at in range(len(self.key))]
+
+        def taken(operator: str, among: Predicate) -> str:
+            equal = " and ".join(f"b.{part} {operator} s.{part}" for part in parts)
+            has_rival = f"exists (select 1 from {sql.where(self._stored_keys(rows), among)} s where {equal})"
+            return f"select {ROW} from ({mine}) b where {among} and {has_rival}"
+
+        if db.dialect.joins_nulls:
+            return taken("is not distinct from", sql.TRUE)
+        has_null = sql.any_of(f"{part} is null" for part in parts)
+        return f"{taken('=', sql.TRUE)} union all {taken('is not distinct from', has_null)}"
 
     def in_shared_scan(self, db: Db, rows: Rows) -> Predicate | None:
         if not db.dialect.scans_once:
@@ -100,7 +109,8 @@ class Orphaned(NamedTuple):
     parents: Relation  # has the column dq_parent
 
     def query(self, db: Db, rows: Rows) -> str | None:
-        return f"select {ROW} from {self.children(rows)} anti join {self.parents} on _dq_child = dq_parent"
+        has_parent = f"exists (select 1 from {self.parents} where dq_parent = _dq_child)"
+        return f"select {ROW} from {self.children(rows)} where not {has_parent}"
 
     def in_shared_scan(self, db: Db, rows: Rows) -> Predicate | None:
         # Inside the scan, a misspelt field of the parents could name a column of the batch.

@@ -45,7 +45,7 @@ def build(model: StagingModel, tests: Sequence[PlannedTest], load: Loading, batc
         advice = "if a batch may lack it, declare it `optional` in the source"
         return Found(Outcome("fail", 1, found=f"it needs {', '.join(gone)}, which the batch lacks; {advice}"))
     try:
-        columns = cast(LocalDb, load.db.as_dbt).describe(_output(model, load, rows))
+        columns = load.db.as_dbt.describe(_output(model, load, rows))
     except SqlError as error:
         return _unplannable(model, load, rows, error)
     try:
@@ -57,11 +57,11 @@ def build(model: StagingModel, tests: Sequence[PlannedTest], load: Loading, batc
     try:
         return _built(model, tests, load, batch._replace(relation=apart.relation, arrow=None), columns)
     except SqlError:
-        numbers = list(_raising_rows(model, load, apart.relation))
+        numbers = list(_raising_rows(model, load, apart.relation, load.dialect.names(columns)))
     outcome = Outcome("fail", 1, len(numbers), found="it raised an error on this data")
     if not load.contract.sensitive:
         outcome = outcome._replace(examples=(raised.text.partition("\n")[0],))
-    return Found(outcome, cast(LocalDb, load.db).row_numbers(numbers) if numbers else None)
+    return Found(outcome, load.db.row_numbers(numbers) if numbers else None)
 
 
 def find(
@@ -123,7 +123,7 @@ def _built(
     tested = {by_lower[lower] for test in tests for lower in test.rule.reads.among(by_lower)}
     copies = {column: original for lower, column in by_lower.items() if (original := _original(model, load, lower))}
     untested = [column for column in by_lower.values() if column not in tested and column not in copies]
-    rest = [f"hash({load.dialect.names(untested)}) as _dq_rest"] if untested else []
+    rest = [f"{load.dialect.hashed(load.dialect.names(untested))} as _dq_rest"] if untested else []
     output = _output(model, load, dbts_view.typed_rows(load, batch.relation))
     alias = name(model.place[2])
 
@@ -164,7 +164,8 @@ def _needed_and_gone(model: StagingModel, load: Loading, rows: Relation) -> list
     for lower in sorted((load.stored_types.keys() & model.names) - filled):
         name = load.columns[lower].name
         table = dbts_view.of_batch(load, rows)
-        without_it = sql.subquery(f"select * exclude ({load.dialect.name(name)}) from {table}")
+        others = (column.name for other, column in dbts_view.columns(load).items() if other != lower)
+        without_it = sql.subquery(f"select {load.dialect.names(others)} from {table}")
         works = [can_plan(load.db.as_dbt, model.query.bind({MODEL: each}) + "\n") for each in (table, without_it)]
         if works == [True, False]:
             gone.append(name)
@@ -181,8 +182,8 @@ def _unplannable(model: StagingModel, load: Loading, rows: Relation, error: SqlE
     return Found(errored(Raised(cause, on_any_data=True))._replace(found=found))
 
 
-def _raising_rows(model: StagingModel, load: Loading, rows: Relation) -> Iterator[int]:
-    """The first few, by halving."""
+def _raising_rows(model: StagingModel, load: Loading, rows: Relation, names: str) -> Iterator[int]:
+    """The first few, by halving. `names` are those of the model's columns."""
     db = load.db.as_dbt
     [(low, high)] = db.rows(f"select min({ROW}), max({ROW}) from {rows}")
     waiting = [(low, high)] if low is not None else []
@@ -191,7 +192,7 @@ def _raising_rows(model: StagingModel, load: Loading, rows: Relation) -> Iterato
         low, high = waiting.pop()
         part = db.keep(f"select * from {rows} where {ROW} between {low} and {high}").relation
         try:
-            db.rows(f"select max(hash(_dq_output)) from {_output(model, load, part)} _dq_output")
+            db.rows(f"select max({db.dialect.hashed(names)}) from {_output(model, load, part)}")
         except SqlError:
             if low == high:
                 count += 1
@@ -199,4 +200,3 @@ def _raising_rows(model: StagingModel, load: Loading, rows: Relation) -> Iterato
             else:
                 middle = (low + high) // 2
                 waiting += [(middle + 1, high), (low, middle)]
-        db.rows(f"drop table {part}")

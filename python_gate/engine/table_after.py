@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from python_gate import sql
@@ -87,7 +88,11 @@ class TableAfter(NamedTuple):
             removals=removals.made_by(self.arrival, self.accepted),
         )
         lacks_columns = load.stored_types.keys() - load.fields.keys() - load.stamps.keys()
-        if not load.keeps_stored_values or not lacks_columns:
+        updates = load.keeps_stored_values and lacks_columns
+        if load.mode == "merge" and load.definition.updates_in_place and load.table_has_key:
+            cleared = {} if load.keeps_stored_values else _writable(load, lacks_columns)
+            change = change._replace(columns={**change.columns, **cleared})
+        elif not updates:
             return change
         deletions = self.arrival.deletions
         deletes = load.has_key_of(only(self.accepted, deletions.relation)) if deletions else None
@@ -99,8 +104,14 @@ class TableAfter(NamedTuple):
         return "partial replace" if self.arrival.has_unreadable_keys else self.load.mode
 
 
+def _writable(load: Loading, names: Iterable[str]) -> dict[str, str]:
+    return dict(load.columns[lower] for lower in names if lower not in load.definition.generated)
+
+
 def can_clash(load: Loading, rule: UniqueRule) -> bool:
     """False if a stored row that shares this rule's key with a landing row is always the one that it replaces."""
+    if load.call.screens and load.state.repeat:  # the caller may have loaded these very rows, and changed them a little
+        return False
     if load.mode == "append" or (load.groups and not load.key):
         return True
     return not all(column.lower() in rule.key_columns for column in load.key)
@@ -121,7 +132,8 @@ def stored_rows(load: Loading, leaving: Predicate | None) -> Relation | None:
         if load.stored_types.get(lower) == column.type:
             values.append(name)
         else:
-            values.append(f"try_cast({name if lower in load.stored_types else 'null'} as {column.type}) as {name}")
+            value = load.dialect.try_cast(name if lower in load.stored_types else "null", column.type)
+            values.append(f"{value} as {name}")
     query = f"select {', '.join(values)} from {load.stored}"
     return sql.subquery(f"{query} where not {leaving}" if leaving else query)
 

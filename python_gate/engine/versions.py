@@ -122,7 +122,8 @@ def is_all_stored(load: Loading, rows: Relation) -> bool:
     if load.mode == "append" or not load.table_has_key:
         return False
     as_new = f"{load.same_key()} and s.{BATCH_NUMBER} >= {load.state.batch_number}"
-    return not load.db.rows(f"select 1 from {rows} b anti join {_stored_versions(load, rows)} s on {as_new} limit 1")
+    is_stored = f"exists (select 1 from {_stored_versions(load, rows)} s where {as_new})"
+    return not load.db.rows(f"select 1 from {rows} b where not {is_stored} limit 1")
 
 
 def _version_columns(load: Loading) -> list[str]:

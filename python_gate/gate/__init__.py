@@ -71,6 +71,18 @@ class Gate:
         """Land a frame, Arrow data, dicts or files. Raises DataQualityError when the batch is blocked."""
         return self._run("load", {table: data}, as_of, batch_id, extra)[table]
 
+    def screen(
+        self,
+        table: str,
+        data: Any,
+        *,
+        as_of: dt.datetime | None = None,
+        batch_id: str | None = None,
+        extra: Sequence[RuleFunction] = (),
+    ) -> Result:
+        """As `load`, for another loader: it lands nothing, and `result.accepted` has the good rows as an Arrow table."""
+        return self._run("load", {table: data}, as_of, batch_id, extra, screens=True)[table]
+
     def check_all(
         self, data: Mapping[str, Any], *, as_of: dt.datetime | None = None, batch_id: str | None = None
     ) -> dict[str, Result]:
@@ -90,6 +102,7 @@ class Gate:
         as_of: dt.datetime | None,
         batch_id: str | None,
         extra: Sequence[RuleFunction] = (),
+        screens: bool = False,
     ) -> dict[str, Result]:
         """The results go by the caller's names for the tables."""
         if not isinstance(data, Mapping) or not data:
@@ -98,7 +111,7 @@ class Gate:
         batch_id = None if batch_id in (None, "") else str(batch_id)
         jobs = [Job(project.source(table), own, batch_id, extra) for table, own in data.items()]
         refuse_mixed(jobs)
-        call = Call.new(command, as_of)
+        call = Call.new(command, as_of)._replace(screens=screens)
         first = min(jobs, key=lambda job: job.contract.is_external)
         results = flow.run(self._destination(project, first.contract, first.data), project, jobs, call)
         names = {job.contract.name: table for table, job in zip(data, jobs, strict=True)}
@@ -133,13 +146,8 @@ class Gate:
 
     def quarantined(self, table: str) -> pd.DataFrame:
         """The open rejected rows: their raw values and `reject_reason`."""
-        from python_gate.gate.quarantine import Quarantine
         from python_gate.store import sheets
 
-        project = self.project
-        if project.target.adapter == "spark":
-            lake = destinations.of_source(project.target, None, self._cache.work)
-            return sheets.frame(Quarantine(project, lambda database: lake).rows(table))
         return sheets.frame(self.quarantine.rows(table))
 
     @property
@@ -147,7 +155,7 @@ class Gate:
         from python_gate.gate.quarantine import Quarantine
 
         project = self.project
-        return Quarantine(project, lambda database: self._keep(destinations.local(project.target, database)))
+        return Quarantine(project, lambda database: self._keep(destinations.of(project, database)))
 
     def test(
         self, select: Sequence[str] = (), exclude: Sequence[str] = (), *, as_of: dt.datetime | None = None
@@ -160,8 +168,12 @@ class Gate:
         exclude = [exclude] if isinstance(exclude, str) else exclude
         chosen = self._cache.selection(project, select, exclude)
         call = Call.new("test", as_of)
-        warehouse = self._keep(destinations.local(project.target))
-        has_files = any(each.path and each.path.exists() for each in project.target.databases)
+        if project.target.adapter == "spark":
+            raise ContractError(
+                f"The target {project.target.name} is Spark, where the gate has no `dq test`. Run `dbt test`."
+            )
+        warehouse = self._keep(destinations.of(project))
+        has_files = warehouse.exists or any(each.file and each.file.exists() for each in project.target.databases)
         if not has_files and not any(table.is_external for table in project.tables.values()):
             raise WarehouseError(f"There is no DuckDB file at {project.target.path}. Load or build something first.")
         with warehouse.connect(reads_other_tables=True) as db, statements_worded(db):
@@ -182,7 +194,7 @@ class Gate:
             database = project.target.find(table.database)
             if table.kind == "source" and not table.fault and database and not database.unserved:
                 try:
-                    with self._keep(destinations.local(project.target, table.database)).connect() as db:
+                    with self._keep(destinations.of(project, table.database)).connect() as db:
                         db.stage(Job(table, [])).close()  # which tries the columns' types and settings
                 except ContractError as error:
                     found[table.name] = f"The contract of {table.name} is faulty. {error}"
@@ -196,22 +208,29 @@ class Gate:
     @property
     def state_dir(self) -> Path:
         """The folder beside the database for small files of state."""
-        return destinations.local(self.project.target).state_dir or self._cache.work
+        return destinations.of(self.project).state_dir or self._cache.work
 
     @contextmanager
     def history(self, write: bool = False, database: str | None = None) -> Iterator[Connection]:
         """A connection on which `runs`, `check_results` and `rejected_rows` are the history's tables, perhaps empty.
 
         A reader sees that of every file that has sources. A writer sees one file's: the target's, or `database`.
+        Where the history is on a server, this is a copy of it, without the values of rejected rows.
         """
         project = self.project
         names = [database] if write or database else project.databases_with_history()
-        warehouses = [self._keep(destinations.local(project.target, name)) for name in names]
-        with histories.opened(project, warehouses, write) as con:
+        with histories.opened(project, [self._keep(destinations.of(project, name)) for name in names], write) as con:
             yield con
 
+    def prune_history(self, older_than: dt.timedelta) -> dict[str, int]:
+        """Delete old runs and check results. Gives the number of rows by table."""
+        project = self.project
+        before = dt.datetime.now(dt.timezone.utc) - older_than
+        places = [self._keep(destinations.of(project, name)) for name in project.databases_with_history(write=True)]
+        return histories.prune(places, before)
+
     def _destination(self, project: Project, contract: Contract, data: Any = None) -> Destination:
-        return self._keep(destinations.of_source(project.target, contract, self._cache.work, data))
+        return self._keep(destinations.of(project, None if contract.is_external else contract.database, data))
 
     def _keep(self, destination: AnyDestination) -> AnyDestination:
         """While a Gate refers to a warehouse, the next call needn't start DuckDB again."""

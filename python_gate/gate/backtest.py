@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from python_gate import sql
 from python_gate.backtest import Backtest, PastBatch, PastStatus
 from python_gate.batch import BATCH_ID, LOADED_AT
 from python_gate.contract import Contract
-from python_gate.database import Destination, LocalDb
+from python_gate.database import Destination
 from python_gate.engine import past
 from python_gate.engine.judge import judge
 from python_gate.engine.loading import Loading
@@ -53,7 +53,7 @@ class _Table(NamedTuple):
 
     def judged(self, run: Landed, unjudged: dict[str, str]) -> PastBatch:
         """It adds to `unjudged`."""
-        rows = cast(LocalDb, self.history.db).arrow(self._rows_of(run)) if BATCH_ID in self.shape.columns else ()
+        rows = self.history.db.arrow(self._rows_of(run)) if BATCH_ID in self.shape.columns else ()
         if not len(rows):
             return PastBatch(run.batch_id, run.clock, "gone", run.loaded, 0)
         since = self.runs[self.runs.index(run) :]

@@ -16,10 +16,12 @@ from python_gate.job import Call, Job
 from python_gate.store import landed_files, ledger
 from python_gate.store.history import History
 
+_FEW = 50  # new files; each is also read alone, in case it is one that landed and was saved again
+
 
 def before_reading(db: Db, call: Call, job: Job, read: Callable[[Job], Batch]) -> Job:
     """The job with only its new files. `read` is for a file that must be recognised by its values."""
-    if not _applies(job):
+    if not _applies(call, job):
         return job
     job = job._replace(data=_listed(job.data))
     paths = job.data if isinstance(job.data, list | tuple) else ()
@@ -29,7 +31,7 @@ def before_reading(db: Db, call: Call, job: Job, read: Callable[[Job], Batch]) -
     with db.hold(write=False):
         history = History.of(db)
         old = _landed(history, call, job, files)
-        goes_by_values = landed_files.has_batches_without_digests(history, job.contract.name)
+        goes_by_values = landed_files.has_lone_batches(history, job.contract.name, len(files) - len(old) <= _FEW)
     path_of = dict(zip(files, paths, strict=False))
     if goes_by_values:
         old += [
@@ -43,7 +45,7 @@ def before_reading(db: Db, call: Call, job: Job, read: Callable[[Job], Batch]) -
 
 def under_lock(history: History, call: Call, job: Job, batch: Batch) -> Job:
     """For a lone file that landed among others, and for files that another run has landed meanwhile."""
-    old = _landed(history, call, job, batch.files) if _applies(job) else []
+    old = _landed(history, call, job, batch.files) if _applies(call, job) else []
     if not old:
         return job
     if len(old) < len(batch.files):
@@ -51,9 +53,10 @@ def under_lock(history: History, call: Call, job: Job, batch: Batch) -> Job:
     return job._replace(data=[], left_out=(*job.left_out, *(file.name for file in old)))
 
 
-def _applies(job: Job) -> bool:
+def _applies(call: Call, job: Job) -> bool:
     """With a `batch_id`, the caller says what is a new batch."""
-    return job.contract.settings.load == "append" and not job.batch_id and not job.contract.is_external
+    is_landed_here = not call.screens and not job.contract.is_external
+    return is_landed_here and job.contract.settings.load == "append" and not job.batch_id
 
 
 def _listed(data: Any) -> Any:

@@ -12,19 +12,19 @@ import logging
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from python_gate import temporary
 from python_gate.batch import BATCH_ID, LOADED_AT, Batch, Fault
 from python_gate.change import Change
 from python_gate.contract import Contract, Project
-from python_gate.database import Db, Destination, Extract, LocalDb
+from python_gate.database import Db, Destination, Extract
 from python_gate.engine import decide, growth, learned
 from python_gate.engine.dbts_view import tables_after
 from python_gate.engine.judge import judge
 from python_gate.engine.loading import Loading
 from python_gate.errors import DataQualityError, SqlError, WarehouseError
-from python_gate.gate import catch_up, exporting, with_dbt
+from python_gate.gate import catch_up, exporting, screening, with_dbt
 from python_gate.gate.jobs import parents_first, read_each_other, refuse_unsupported, statements_worded
 from python_gate.job import Call, Job, TableShape, TableState
 from python_gate.outputs.announce import announce
@@ -70,11 +70,12 @@ def run(destination: Destination, project: Project, jobs: Sequence[Job], call: C
         ]
         batches = _with_dbts_help(destination, db, project, call, batches)
 
-        with db.hold(call.writes):
+        with db.hold(call.writes, [job.contract.name for job in jobs]):
             history = History.of(db).upgraded() if call.writes else History.of(db)
             changes = _judge_all(destination, history, call, batches)
             if not call.writes:
                 return _results(db, changes)
+            changes = [screening.with_accepted(db, change) for change in changes]
             changes, recorded_in = _commit(history, call, changes, project)
             has_files_to_write = _tidy_up(destination, recorded_in, call)
 
@@ -99,7 +100,7 @@ def _typed(db: Db, call: Call, job: Job, extract: Extract, shape: TableShape) ->
             batch = batch._replace(fingerprint=db.fingerprint(batch))
     except SqlError as error:
         batch = _damaged(batch, error)
-    if call.writes and job.contract.settings.load == "append":
+    if call.writes and not call.screens and job.contract.settings.load == "append":
         for file in batch.files:  # so that the warehouse isn't held for it
             file.digest()
     return _Typed(job, extract, shape, batch)
@@ -109,7 +110,7 @@ def _with_dbts_help(
     destination: Destination, db: Db, project: Project, call: Call, batches: list[_Typed]
 ) -> list[_Typed]:
     """For the tests that have no SQL yet. dbt reads the warehouse, so no writer may hold that."""
-    if not db.is_local or not any(typed.job.contract.tests_for_dbt for typed in batches):
+    if not any(typed.job.contract.tests_for_dbt for typed in batches):
         return batches
     with db.hold(write=False):
         history = History.of(db)
@@ -119,7 +120,7 @@ def _with_dbts_help(
             batches = [typed.under(contract) for typed, contract in zip(batches, contracts, strict=True)]
         if any(typed.job.contract.tests_for_dbt for typed in batches):
             changes = _judge_all(destination, history, call, batches)
-            verdicts = [with_dbt.verdicts(cast(LocalDb, db), project, change, changes) for change in changes]
+            verdicts = [with_dbt.verdicts(db, project, change, changes) for change in changes]
             batches = [typed._replace(verdicts=own) for typed, own in zip(batches, verdicts, strict=True)]
     return batches
 
@@ -156,7 +157,11 @@ def _up_to_date(destination: Destination, history: History, call: Call, typed: _
         return typed._replace(job=job, batch=Batch(None))
     if shape != typed.shape:
         typed = _typed(history.db, call, job, typed.extract, shape)._replace(verdicts=typed.verdicts)
-    return _grown(history.db, call, typed)
+    typed = _grown(history.db, call, typed)
+    if not call.screens:
+        return typed
+    contract, batch = screening.before_loader(job.contract, typed.shape, typed.batch)
+    return typed.under(contract)._replace(batch=batch)
 
 
 def _grown(db: Db, call: Call, typed: _Typed) -> _Typed:
@@ -170,7 +175,8 @@ def _grown(db: Db, call: Call, typed: _Typed) -> _Typed:
     if not types:
         return typed
     grown = typed_for({**shape.columns, **types})
-    batch = grown.batch._replace(faults=(*grown.batch.faults, growth.warning(shape, types)))
+    warnings = () if call.screens else (growth.warning(shape, types),)
+    batch = grown.batch._replace(faults=(*grown.batch.faults, *warnings))
     return grown._replace(
         shape=grown.shape._replace(retyped={name: shape.columns[name] for name in types}),
         batch=batch,
@@ -232,8 +238,11 @@ def _tidy_up(destination: Destination, history: History | None, call: Call) -> b
 
 
 def _results(db: Db, changes: Sequence[Change]) -> list[Result]:
-    """The `dq` commands that a result suggests need a dbt project, and DuckDB."""
-    return [replace(change.result, in_project=db.is_local and bool(change.contract.unique_id)) for change in changes]
+    """The `dq` commands that a result suggests need a dbt project, and can't be given a Spark frame."""
+    return [
+        replace(change.result, in_project=not db.is_distributed and bool(change.contract.unique_id))
+        for change in changes
+    ]
 
 
 def _announced(destination: Destination, results: list[Result]) -> list[Result]:

@@ -45,14 +45,18 @@ def refuse_mixed(jobs: Sequence[Job]) -> None:
 
 def refuse_unsupported(db: Db, jobs: Sequence[Job], call: Call) -> None:
     for job in jobs:
-        if call.writes and job.contract.is_external:
+        if call.writes and job.contract.is_external and not call.screens:
             raise ContractError(
                 f"{job.contract.location}: dbt reads {job.contract.name} from its `external_location`, so there is no "
                 "table to load. Judge a file with `dq check` before you put it there, or remove that setting."
             )
-        if job.functions and not db.is_local:
+        if job.functions and db.is_distributed:
             raise ContractError(
                 "`extra` would bring the whole batch to the driver. State the rule as a `dq.expression`."
+            )
+        if (call.screens or job.is_replay) and db.is_distributed:
+            raise ContractError(
+                f"On {db.name} the gate neither screens nor replays. Use `load`, with an export if need be."
             )
         if call.writes and not db.has_transactions:
             _refuse_what_needs_a_transaction(db, job)

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from python_gate.batch import BATCH_ID, LOADED_AT
 from python_gate.contract import Contract, Project
-from python_gate.database import Answer, Destination, LocalDb
+from python_gate.database import Answer, Destination
 from python_gate.engine.repeats import FUNCTION_REASON
 from python_gate.errors import ContractError
 from python_gate.gate import flow
@@ -41,6 +41,11 @@ class Quarantine:
         """The open rows."""
         return [row for rows in self._rows_by_database(table).values() for row in rows]
 
+    def has_screened_rows(self, table: str) -> bool:
+        """Whether any open row is one that `screen` rejected."""
+        name = self._name(table)
+        return any(self._in_each(lambda history: quarantine.has_screened_rows(history, name)).values())
+
     def list(self, table: str | None = None) -> builtins.list[dict[str, Any]]:
         """Open rows, counted by table, reason and owner, with the times of the oldest and the newest."""
         return self._summary(table and self._name(table))
@@ -64,7 +69,10 @@ class Quarantine:
         as_of: dt.datetime | None = None,
         extra: Sequence[RuleFunction] = (),
     ) -> Result:
-        """Send the open rows, or those of a fixed export, through the gate. Rows that pass land, and are closed."""
+        """Send the open rows, or those of a fixed export, through the gate. Rows that pass land, and are closed.
+
+        Rows that `screen` rejected don't land: they come back as `result.accepted`.
+        """
         contract = self._project.source(table)
         call = Call.new("replay", as_of)
         stored = {row.id: row for row in self._replayable(contract)}
@@ -74,6 +82,7 @@ class Quarantine:
             cells = read_cells(Path(path), [*sheets.columns(rows)], sheets.ID)
             notes += self._closed_since_export(contract, cells, Path(path))
             rows = self._with_fixes(contract.name, stored, cells, Path(path))
+        call = call._replace(screens=_were_screened(contract, rows))
         empty = [row for row in rows if not row.values]
         # A function's rule is in no contract, so without it nothing can say that a row as it was is now good.
         unchanged = [row for row in rows if not extra and FUNCTION_REASON in row.reason and row == stored[row.id]]
@@ -81,6 +90,10 @@ class Quarantine:
         notes += _not_sent(contract, "extra", unchanged, "unchanged since a function rejected it")
         unsent = {row.id for row in (*empty, *unchanged)}
         result = Result(contract.name, "passed", 0, 0, 0, [], contract.owner, "replay")
+        if call.screens:
+            import pyarrow as pa
+
+            result = replace(result, accepted=pa.table({}))
         if sent := [row for row in rows if row.id not in unsent]:
             job = Job(contract, Replay(sent), functions=extra)
             [result] = flow.run(self._destination(contract.database), self._project, [job], call)
@@ -99,10 +112,10 @@ class Quarantine:
         name = self._name(table)
 
         def discard_in(history: History) -> int:
-            chosen = None if ids is None else cast(LocalDb, history.db).texts([ids] if isinstance(ids, str) else ids)
+            chosen = None if ids is None else history.db.texts([ids] if isinstance(ids, str) else ids)
             return quarantine.discard(history, name, reason, chosen, matching)
 
-        return sum(self._in_each(discard_in, write=True).values())
+        return sum(self._in_each(discard_in, write=True, table=name).values())
 
     def prune(self, older_than: dt.timedelta, table: str | None = None, *, include_open: bool = False) -> int:
         """Remove rows that were closed longer ago than that, from the warehouse and from `quarantine_uri`."""
@@ -132,19 +145,27 @@ class Quarantine:
                 )
         return [row for rows in found.values() for row in rows]
 
-    def _in_each(self, work: Callable[[History], Answer], write: bool = False) -> dict[str, Answer]:
+    def _in_each(
+        self, work: Callable[[History], Answer], write: bool = False, table: str | None = None
+    ) -> dict[str, Answer]:
         """By database, for each file that has sources."""
         answers = {}
         for database in self._project.databases_with_history(write):
-            with self._history(database, write) as history:
+            with self._history(database, write, table) as history:
                 answers[database] = work(history)
         return answers
 
     @contextmanager
-    def _history(self, database: str, write: bool = False) -> Iterator[History]:
-        """It creates no warehouse where there is none."""
+    def _history(self, database: str, write: bool = False, table: str | None = None) -> Iterator[History]:
+        """It creates no warehouse where there is none. A writer holds `table`."""
         destination = self._destination(database)
-        with destination.connect() as db, statements_worded(db), db.hold(write and destination.exists):
+        with (
+            destination.connect() as db,
+            statements_worded(db),
+            db.hold(write and destination.exists, [table] if table else []),
+        ):
+            if write and not db.has_transactions:
+                raise ContractError(f"On {db.name} the gate can't change rejected rows. Export and load them instead.")
             yield History.of(db)
 
     def _name(self, table: str) -> str:
@@ -174,7 +195,7 @@ class Quarantine:
                 f"Each row of {path.name} needs its own {sheets.ID}, as exported. Remove added or copied rows."
             )
         with self._history(contract.database) as history:
-            statuses = quarantine.statuses(history, contract.name, cast(LocalDb, history.db).texts([*map(str, ids)]))
+            statuses = quarantine.statuses(history, contract.name, history.db.texts([*map(str, ids)]))
         if cells and not statuses:
             raise ContractError(
                 f"No row of {path.name} is from the quarantine of {contract.name}. Name the table that it came from."
@@ -197,6 +218,16 @@ class Quarantine:
                 edited = {name: record[heading] for heading, name in names.items()}
                 fixed.append(row._replace(values=sheets.fixed(row, edited, suffix)))
         return fixed
+
+
+def _were_screened(contract: Contract, rows: Sequence[RejectedRow]) -> bool:
+    kinds = {row.was_screened for row in rows}
+    if len(kinds) > 1:
+        raise ContractError(
+            f"Of the rejected rows of {contract.name}, some were loaded and some screened for another loader. "
+            "Export them, and replay a file for each kind: `dq batches` tells them apart by their `_batch`."
+        )
+    return kinds == {True}
 
 
 def _not_sent(contract: Contract, test: str, rows: Sequence[RejectedRow], why: str) -> list[Check]:

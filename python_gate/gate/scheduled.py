@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from python_gate.contract import Contract, Project, Test
-from python_gate.database import Db, LocalDb
+from python_gate.database import Db
 from python_gate.engine import checks, decide
 from python_gate.engine.stored import run_tests
 from python_gate.errors import SqlError, WarehouseError
@@ -27,7 +27,7 @@ class _Selected(NamedTuple):
     tests: Sequence[Test]
 
 
-def run(db: LocalDb, project: Project, call: Call, chosen: frozenset[str] | None) -> list[Result]:
+def run(db: Db, project: Project, call: Call, chosen: frozenset[str] | None) -> list[Result]:
     """`chosen` has the unique ids of the selected tests, or is None for all."""
     tables = [selected for contract in project.tables.values() if (selected := _selected(contract, chosen)).tests]
     found: dict[str, Check] = {}

@@ -13,7 +13,7 @@ from python_gate.database import Destination
 from python_gate.engine import undone
 from python_gate.errors import ContractError, GateError, SqlError
 from python_gate.gate.jobs import statements_worded
-from python_gate.job import Call, Job
+from python_gate.job import Call, Job, TableShape
 from python_gate.result import plural
 from python_gate.store import batches, dependents, undo
 from python_gate.store.batches import Landed
@@ -28,6 +28,8 @@ class Undone(NamedTuple):
     restored: int  # rows that it had overwritten or deleted
     closed: int  # its open rejects
     reopened: int  # rejects of other batches that it had closed
+    columns: tuple[str, ...]  # that it had added or widened, and that are as before
+    landed_with: tuple[str, ...]  # the other tables of its `load_all`, which still have their batch
     rebuild: str | None  # the dbt command that refreshes what is built from the table
     snapshots: tuple[str, ...]  # built from it; no command takes rows out of those
 
@@ -41,6 +43,12 @@ class Undone(NamedTuple):
         if self.reopened:
             counts.append(f"{plural(self.reopened, 'earlier rejected row')} open again")
         lines = [f"UNDONE {self.table}: batch {self.batch_id}", f"{', '.join(counts)}."]
+        if self.columns:
+            lines.append(f"Its change of the columns is taken back: {', '.join(self.columns)}.")
+        if self.landed_with:
+            lines.append(
+                f"It landed together with {', '.join(self.landed_with)}, whose rows may refer to it. Undo that too."
+            )
         if self.snapshots:
             lines.append(
                 f"A snapshot keeps what it recorded of the batch. Correct by hand: {', '.join(self.snapshots)}."
@@ -56,10 +64,11 @@ def run(destination: Destination, project: Project, contract: Contract, batch_id
     with destination.connect(contract.reads_other_tables) as db, statements_worded(db, [Job(contract, None)]):
         if not db.has_transactions:
             raise ContractError(f"On {db.name} the gate can't undo a batch. Rewrite the table without its _batch_id.")
-        with db.hold(write=destination.exists):
+        with db.hold(destination.exists, [contract.name]):
             history = History.of(db).upgraded()
             undoing = _find(history, contract, batch_id)
             _refuse_if_impossible(undoing)
+            others = batches.landed_with(history, contract.name, undoing.run_ids)
             try:
                 counts = undo.carry_out(undoing, Call.new("undo"), reason)
             except SqlError as error:
@@ -72,7 +81,7 @@ def run(destination: Destination, project: Project, contract: Contract, batch_id
                 ) from None
     downstream = [project.tables[name] for name in contract.downstream]
     snapshots = tuple(table.name for table in downstream if table.kind == "snapshot")
-    return Undone(contract.name, batch_id, *counts, _rebuild(project, contract, downstream), snapshots)
+    return Undone(contract.name, batch_id, *counts, others, _rebuild(project, contract, downstream), snapshots)
 
 
 def _find(history: History, contract: Contract, batch_id: str) -> Undoing:
@@ -86,11 +95,13 @@ def _find(history: History, contract: Contract, batch_id: str) -> Undoing:
         state = f"was {statuses[0]}, so none of its rows is in {contract.name}" if statuses else None
         raise GateError(
             f"The batch {batch_id} {state or f'has not landed in {contract.name}'}. "
-            f"`dq batches {shlex.quote(contract.name)}` lists those that can be undone."
+            f"`dq batches {shlex.quote(contract.name)}` lists the batches, with the status of each."
         )
     own = [run for run in named if run.is_of_batch(named[-1])]
     later = [run for run in runs[runs.index(own[0]) :] if run not in own]
-    shape = history.db.shape(contract)
+    if own[0].was_screened and own[0].command == "load":
+        raise GateError(f"The batch {batch_id} was only screened. Take its rows out with the loader that landed them.")
+    shape = TableShape() if own[0].was_screened else history.db.shape(contract)
     if shape.columns and BATCH_ID not in shape.columns:
         raise GateError(f"{contract.relation} has lost its column {BATCH_ID}, by which an undo finds the batch's rows.")
     return Undoing(history, contract, shape, own, later)
@@ -110,6 +121,10 @@ def _refuse_if_impossible(undoing: Undoing) -> None:
         command = shlex.join(["dq", "undo", name, first.batch_id, "--reason", "TEXT"])
         advice = f"Also, {gone}. Load corrected data instead." if gone else f"Undo that one first: `{command}`"
         raise GateError(f"{start}: {cause}. Nothing was changed.\n{advice}")
+    definition = undoing.shape.definition
+    for constraint, in_use in definition.in_use.items() if definition.cascades else ():
+        if undoing.db.rows(f"select 1 from {undoing.contract.relation} where {undoing.is_own} and {in_use} limit 1"):
+            raise GateError(f"{start}: its rows are referred to by {constraint}. Undo or delete the rows there first.")
     if unfitting := undoing.unfitting_columns():
         gone = f"the rows that would return don't fit the type that {unfitting[0]} has now"
     if gone:

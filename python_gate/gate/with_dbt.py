@@ -8,7 +8,7 @@ from dataclasses import replace
 from python_gate import sql
 from python_gate.change import Change
 from python_gate.contract import Contract, Place, Project
-from python_gate.database import Db, LocalDb
+from python_gate.database import Db
 from python_gate.engine.dbts_view import tables_after
 from python_gate.errors import SqlError
 from python_gate.project import by_columns
@@ -28,7 +28,7 @@ def compiled_for(db: Db, project: Project, change: Change, changes: Sequence[Cha
     return by_columns.completed(contract, by_columns.compiled(project, columns))
 
 
-def verdicts(db: LocalDb, project: Project, change: Change, changes: Sequence[Change]) -> dict[str, Verdict]:
+def verdicts(db: Db, project: Project, change: Change, changes: Sequence[Change]) -> dict[str, Verdict]:
     """On the table as it will be. Tests that fail run again on the stored one, to see whether their fault is old."""
     contract = change.contract
     if change.dbts_view is None:
@@ -39,7 +39,11 @@ def verdicts(db: LocalDb, project: Project, change: Change, changes: Sequence[Ch
         if other is not change and other.table_after and other.result.status != "already_loaded":
             others |= _places(db, other.contract, other.table_after)
     found = db.ask_dbt(project, contract, others | _places(db, contract, change.dbts_view.after), tests)
-    failed = [test for test in tests if found[test.unique_id].status == "fail" and test.kind != "freshness"]
+    failed = [
+        test
+        for test in tests
+        if test.unique_id in found and found[test.unique_id].status == "fail" and test.kind != "freshness"
+    ]
     if failed and change.dbts_view.before:
         before = _places(db, contract, change.dbts_view.before)
         for unique_id, old in db.ask_dbt(project, contract, before, failed).items():

@@ -1,4 +1,4 @@
-"""The gate in a scheduler. `dagster` and `airflow` each need the extra of their name."""
+"""The gate in a scheduler or another loader. `dagster`, `airflow` and `dlt` each need the extra of their name."""
 
 from __future__ import annotations
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import yaml
@@ -15,8 +15,16 @@ _TAG = "_dq_chosen"
 _STATUS: dict[str, CheckStatus] = {"pass": "pass", "warn": "warn", "fail": "fail"}
 
 
-def run(options: list[str], unique_ids: Sequence[str], batch_for: str | None = None) -> dict[str, Verdict] | str:
-    """The verdicts by unique id, or dbt's complaint. `batch_for` names the source for which a batch stands in."""
+def run(
+    options: list[str],
+    unique_ids: Sequence[str],
+    batch_for: str | None = None,
+    redirect: Callable[[Any], None] = lambda manifest: None,
+) -> dict[str, Verdict] | str:
+    """The verdicts by unique id, or dbt's complaint.
+
+    `batch_for` names the source for which a batch stands in, and `redirect` may point the manifest at its stand-in.
+    """
     manifest = manifest_of(options)
     if isinstance(manifest, str):
         return manifest
@@ -25,6 +33,7 @@ def run(options: list[str], unique_ids: Sequence[str], batch_for: str | None = N
             node.tags.append(_TAG)
     if batch_for:
         _prepare_for_batch(manifest, manifest.sources[batch_for])
+        redirect(manifest)
     words = ["test", "--select", f"tag:{_TAG}", "--indirect-selection", "empty", "--no-fail-fast", "--no-write-json"]
     outcome: Any = dbtRunner(manifest).invoke([*words, "--log-level", "none", *_without_recording(options)])
     if outcome.exception:

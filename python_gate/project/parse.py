@@ -13,6 +13,7 @@ from dbt_common.context import set_invocation_context
 from dbt_common.exceptions import env_secrets, scrub_secrets
 
 from python_gate.contract import Contract, Project, Target
+from python_gate.errors import ContractError
 from python_gate.project import inputs, profile
 from python_gate.project.by_columns import Compiled
 from python_gate.project.cache import Parsed
@@ -63,6 +64,10 @@ def parse(options: list[str], profiles_dir: Path) -> Parsed | str:
         tables,
         default_selector=selector and str(config.manifest_selectors),
     )
+    try:
+        profile.check_secrets(config, project)
+    except ContractError as error:
+        return str(error)
     paths = [*map(str, inputs.files(config, profiles_dir))]
     # What a partial parse didn't render again is in the manifest.
     return Parsed(project, paths, sorted({*observed.variables, *manifest.env_vars}), observed.reads_clock)

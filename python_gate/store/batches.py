@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from python_gate import sql
@@ -29,6 +29,7 @@ class Landed(NamedTuple):
     rejected: int  # superseded rows too
     displaced: int | None  # None if it isn't known
     displaced_table: str | None  # None unless its displaced rows are kept
+    was_screened: bool
     old_columns: Mapping[str, str | None]
 
     def rows(self, dialect: Dialect) -> Predicate:
@@ -51,7 +52,7 @@ def landed(history: History, contract: Contract) -> list[Landed]:
     db = history.db
     found = db.rows(f"""
         select run_id, {db.dialect.microseconds("run_at")}, command, batch_id, batch_number, {loads.mode(contract)},
-            arrived, loaded, quarantined, displaced, displaced_table, old_columns
+            arrived, loaded, quarantined, displaced, displaced_table, {loads.IS_SCREENED}, old_columns
         from {history.readable("runs")} runs
         where table_name = {db.dialect.literal(contract.name)} and command in ('load', 'replay') and {loads.ACCEPTED}
             and undone_by is null
@@ -61,13 +62,22 @@ def landed(history: History, contract: Contract) -> list[Landed]:
     return [run._replace(displaced=0) if run.mode == "append" else run for run in runs]
 
 
+def landed_with(history: History, table: str, run_ids: Sequence[str]) -> tuple[str, ...]:
+    """The other tables of these runs, whose batches still stand."""
+    dialect = history.db.dialect
+    others = f"{dialect.is_one_of('run_id', run_ids)} and table_name <> {dialect.literal(table)}"
+    query = f"select table_name from {history.table('runs')} where {others} and {loads.ACCEPTED} and undone_by is null"
+    return tuple(sorted({name for (name,) in history.db.rows(query)}))
+
+
 def listed(history: History, table: str) -> list[dict[str, Any]]:
     """Newest first, with the blocked and the undone ones. A repeat that loaded nothing is no batch."""
     if not history.exists:
         return []
     db = history.db
     found = db.rows(f"""
-        select batch_id, {db.dialect.microseconds("run_at")}, command, files, arrived, loaded, quarantined,
+        select batch_id, {db.dialect.microseconds("run_at")},
+            case when {loads.IS_SCREENED} and command = 'load' then 'screen' else command end, files, arrived, loaded, quarantined,
             coalesce(deleted, 0), case when undone_by is null then status else 'undone' end
         from {history.readable("runs")} runs
         where table_name = {db.dialect.literal(table)} and command in ('load', 'replay')

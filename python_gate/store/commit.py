@@ -6,6 +6,8 @@ Where there are no transactions, each write adds only what an interrupted run le
 from __future__ import annotations
 
 import json
+import random
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,8 @@ from python_gate.store import displaced, exports, landed_files, quarantine, tabl
 from python_gate.store.displaced import Displaced
 from python_gate.store.history import History
 
+_TRIES = 20  # of a transaction that another writer, such as dbt, got in the way of
+
 
 class Refused(Exception):
     """A batch passed its checks, but can't be written. The transaction has been rolled back."""
@@ -29,6 +33,17 @@ class Refused(Exception):
 
 def commit(history: History, call: Call, changes: Sequence[Change], project_folder: Path) -> History:
     """A change that doesn't land is only recorded. Gives the history, which exists by then."""
+    for _ in range(_TRIES - 1):
+        try:
+            return _commit(history, call, changes, project_folder)
+        except SqlError as error:
+            if error.kind != "conflict":
+                raise
+            time.sleep(random.uniform(0.05, 0.5))
+    return _commit(history, call, changes, project_folder)
+
+
+def _commit(history: History, call: Call, changes: Sequence[Change], project_folder: Path) -> History:
     with history.db.transaction():
         history = history.created()
         details = []
@@ -36,8 +51,9 @@ def commit(history: History, call: Call, changes: Sequence[Change], project_fold
             kept = Displaced()
             if change.result.lands:
                 quarantine.write(history, change)
+            if change.result.lands and not call.screens:
                 kept = _write_rows(history, change)
-            details.append(_details(change, kept, project_folder))
+            details.append(_details(call, change, kept, project_folder))
         history.record([change.result for change in changes], details)
         if history.db.has_transactions:
             displaced.expire(history, call, changes)
@@ -62,7 +78,7 @@ def _refusal(change: Change, error: SqlError) -> Fault:
     return refused_by_table(error.kind == "constraint", examples)
 
 
-def _details(change: Change, kept: Displaced, project_folder: Path) -> dict[str, Any]:
+def _details(call: Call, change: Change, kept: Displaced, project_folder: Path) -> dict[str, Any]:
     """The columns of the change's run that its result doesn't give."""
     result = change.result
     batch = change.batch
@@ -79,7 +95,9 @@ def _details(change: Change, kept: Displaced, project_folder: Path) -> dict[str,
         "export_uri": exports.file_uri(change, project_folder),
     }
     low, high = change.band
-    files = landed_files.described(batch.files, with_digests=result.lands and change.contract.settings.load == "append")
-    return {"volume_low": low, "volume_high": high, "files": files} | (
+    is_appended = result.lands and not call.screens and change.contract.settings.load == "append"
+    files = landed_files.described(batch.files, with_digests=is_appended)
+    loader = "caller" if call.screens else "gate"
+    return {"volume_low": low, "volume_high": high, "files": files, "loader": loader} | (
         landed if result.lands else dict.fromkeys(landed)
     )

@@ -67,7 +67,12 @@ def readable(history: History, table: str, columns: Mapping[str, str]) -> Relati
     items = [BATCH_ID, LOADED_AT]
     for column, kind in columns.items():
         name = history.db.dialect.name(column)
-        items.append(f"try_cast({name if column in theirs else 'null'} as {kind}) as {name}")
+        value = (
+            name
+            if theirs.get(column) == kind
+            else history.db.dialect.try_cast(name if column in theirs else "null", kind)
+        )
+        items.append(f"{value} as {name}")
     return sql.subquery(f"select {', '.join(items)} from {history.table(table)}") if BATCH_ID in theirs else None
 
 
@@ -87,7 +92,11 @@ def expire(history: History, call: Call, changes: Sequence[Change] = ()) -> None
         is_older_version = run.source in snapshots and run.run_id != call.run_id
         return is_older_version or age >= dt.timedelta(days=days.get(run.source, run.days))
 
-    _remove(history, keeping, [run for run in keeping if is_expired(run)], merges_removals=True)
+    # A load of another table may be adding to what it keeps.
+    if claimed := {source for source in {run.source for run in keeping if is_expired(run)} if history.db.claim(source)}:
+        keeping = _keeping(history)
+        going = [run for run in keeping if run.source in claimed and is_expired(run)]
+        _remove(history, keeping, going, merges_removals=True)
     literal = history.db.dialect.literal
     for source in {run.source for run in keeping if run.days != days.get(run.source, run.days)}:
         of_table = f"table_name = {literal(source)} and displaced_table is not null"

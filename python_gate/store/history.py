@@ -87,7 +87,11 @@ class History(NamedTuple):
         self.db.insert(self.table("runs"), runs)
 
     def _create(self) -> None:
-        for statement in macros(self.db.dialect.adapter).history_ddl(self.db.history_schema):
+        """The macro's first statement creates the schema, which a role that was only given it may not run."""
+        self.db.claim("the history's definition", wait=True)
+        self.db.create_schema(self.db.history_schema)
+        _, *statements = macros(self.db.dialect.adapter).history_ddl(self.db.history_schema)
+        for statement in statements:
             self.db.rows(statement)
 
     def _missing_columns(self, name: str) -> dict[str, str]:

@@ -57,9 +57,10 @@ def landings(history: History, table: str, files: Sequence[File]) -> dict[File, 
     return {file: landing for file in alike if (landing := known[file.size].get(file.digest()))}
 
 
-def has_batches_without_digests(history: History, table: str) -> bool:
-    """As those of format 1 are, and frames."""
+def has_lone_batches(history: History, table: str, with_digests: bool) -> bool:
+    """Whether a batch landed that one file may repeat by its values. Those of format 1 and frames have no digests."""
     if not history.exists:
         return False
-    query = f"select 1 from {loads.standing(history, table)} runs where files is null and arrived > 0 limit 1"
-    return bool(history.db.rows(query))
+    is_lone = "(files is null or files not like '%}, {%')" if with_digests else "files is null"
+    lone = f"{loads.standing(history, table)} runs where {is_lone} and arrived > 0 and not {loads.IS_SCREENED}"
+    return bool(history.db.rows(f"select 1 from {lone} limit 1"))

@@ -7,6 +7,7 @@ from python_gate.contract import Contract
 from python_gate.sql import Relation
 from python_gate.store.history import History
 
+IS_SCREENED = "coalesce(loader = 'caller', false)"
 ACCEPTED = "layer = 'gate' and status in ('passed', 'warned', 'quarantined')"
 
 
@@ -38,9 +39,9 @@ def mode(contract: Contract) -> str:
 
 
 def rejects(history: History, table: str) -> Relation:
-    """The table's rejected rows, with the `batch_number` and the `spellings` of the batch that each came in."""
+    """The table's rejected rows, with the `batch_number`, `spellings` and `loader` of the batch that each came in."""
     return sql.subquery(f"""
-        select rejected.*, coalesce(loads.number, 0) as batch_number, loads.spellings
+        select rejected.*, coalesce(loads.number, 0) as batch_number, loads.spellings, loads.loader
         from {history.readable("rejected_rows")} rejected
         left join {_numbered(history, table)} loads on loads.run_id = rejected.run_id
         where rejected.table_name = {history.db.dialect.literal(table)}

@@ -43,7 +43,7 @@ def with_prior_load(
     history: History, call: Call, job: Job, batch: Batch, state: TableState, has_lookalikes: bool
 ) -> TableState:
     """A repeat takes the id and the number of the batch that it repeats."""
-    search = _Search(history, job, batch, state)
+    search = _Search(history, job, batch, state, call.screens)
     prior = search.recorded() if has_lookalikes else None
     if prior is None and not history.db.has_transactions and (call.writes or state.shape.columns):
         # Named by its rows, a batch that died before it was recorded is found again by its retry.
@@ -60,6 +60,7 @@ class _Search:
     job: Job
     batch: Batch
     state: TableState
+    screens: bool
 
     @cached_property
     def fingerprint(self) -> Fingerprint:
@@ -96,7 +97,7 @@ class _Search:
 
     def _candidates(self) -> list[_LandedRun]:
         """The loads that this batch may repeat, newest first."""
-        if self.job.batch_id or self._appends:
+        if self.job.batch_id or self._appends or self.screens:
             return self._loads(looks_alike(self.history, self.job, self.batch))
         return self._loads(sql.TRUE, limit=1)  # A, B, A must end as A
 
@@ -167,11 +168,15 @@ class _Search:
         fields = [field for field in self.batch.fields if field.lands]
         if not fields or any(field.name.lower() not in types for field in fields):
             return False
-        mine = ", ".join(f"try_cast({db.dialect.name(field.name)} as {types[field.name.lower()]})" for field in fields)
+        mine = ", ".join(
+            db.dialect.try_cast(db.dialect.name(field.name), types[field.name.lower()]) for field in fields
+        )
         theirs = f"select {db.dialect.names(field.name for field in fields)} from {self._stored_rows(batch_id)} stored"
         return not db.rows(f"select 1 from ({theirs} except all select {mine} from {self.batch.relation}) rest limit 1")
 
     def _is_done(self, load: _LandedRun) -> bool:
+        if self.screens:  # nobody knows whether the caller's load succeeded
+            return False
         # Only under `append` does a batch_id name one batch.
         if self._stored_count(load.batch_id, None if self._appends else load.clock) >= load.loaded:
             return True
@@ -183,8 +188,10 @@ class _Search:
         """A superseded row is judged again. So is a replayed one, once all that its replay landed is deleted."""
         rejects = f"{self._rejects_of(load)} rejects"
         is_accounted_for = ["status in ('open', 'discarded')"]
-        if BATCH_ID in self.state.shape.columns:
-            stored_ids = f"select {BATCH_ID} from {self.job.contract.relation}"
+        if self.screens:
+            is_accounted_for.append("status = 'replayed'")
+        elif BATCH_ID in self.state.shape.columns:
+            stored_ids = f"select distinct {BATCH_ID} from {self.job.contract.relation}"
             is_accounted_for.append(f"status = 'replayed' and closed_by in ({stored_ids})")
         replays = sql.subquery(f"select closed_by as batch_id from {rejects} where status = 'replayed'")
         return found._replace(rejects=sql.where(rejects, sql.any_of(is_accounted_for)), replays=replays)

@@ -127,15 +127,22 @@ def rows(history: History, table: str, condition: str = IS_OPEN) -> list[Rejecte
         return []
     found = history.db.rows(f"""
         select reject_id, reject_reason, place, {history.db.dialect.microseconds("rejected_at")},
-            batch_id, batch_number, malformed_line, spellings, raw_values
+            batch_id, batch_number, malformed_line, spellings, raw_values, {loads.IS_SCREENED}
         from {loads.rejects(history, table)} rejects where {condition}
         order by rejected_at, batch_number, run_id, length(reject_id), reject_id
     """)
     times = {at: time(at) for at in {row[3] for row in found}}
     return [
-        RejectedRow(reject_id, reason, place, times[at], batch_id, number, line, spellings, decoded(values or "{}"))
-        for reject_id, reason, place, at, batch_id, number, line, spellings, values in found
+        RejectedRow(reject_id, reason, place, times[at], *about, decoded(values or "{}"), screened)  # type: ignore[call-arg]
+        for reject_id, reason, place, at, *about, values, screened in found
     ]
+
+
+def has_screened_rows(history: History, table: str) -> bool:
+    if not history.exists:
+        return False
+    screened = f"{loads.rejects(history, table)} rejects where {IS_OPEN} and {loads.IS_SCREENED}"
+    return bool(history.db.rows(f"select 1 from {screened} limit 1"))
 
 
 def rejected_count(history: History, table: str, run_id: str) -> int:

@@ -16,8 +16,7 @@ def write(history: History, change: Change) -> Displaced:
     contract = change.contract
     rows = change.table
     assert rows, "a batch that could not be read is blocked"
-    for statement in _make_room(db, change, rows):
-        db.rows(statement)
+    _make_room(db, change, rows)
     if not db.has_transactions:
         _insert_missing(db, change, rows)
         return Displaced()
@@ -32,7 +31,9 @@ def write(history: History, change: Change) -> Displaced:
         names = db.dialect.names(rows.columns)
         db.rows(f"insert into {contract.relation} ({names}) select {names} from {rows.rows}")
         kept = kept._replace(size=deleted if rows.displaces else 0)
-    _note_removals(history, change, rows)  # last, as the SQL above may read the removals
+    if not change.state.shape.columns:
+        _index_new_table(db, change, rows)
+    _note_removals(history, change, rows)
     return kept
 
 
@@ -54,19 +55,31 @@ def _note_removals(history: History, change: Change, rows: RowChange) -> None:
         """)
 
 
-def _make_room(db: Db, change: Change, rows: RowChange) -> list[str]:
-    """The statements that create the table, or give it the batch's types and columns."""
+def _make_room(db: Db, change: Change, rows: RowChange) -> None:
+    """Create the table, or give it the batch's types and columns."""
     contract = change.contract
-    stored = {name.lower() for name in change.state.shape.columns}
+    shape = change.state.shape
+    stored = {name.lower() for name in shape.columns}
     new = {name: kind for name, kind in rows.columns.items() if name.lower() not in stored}
-    if stored:
-        shape = change.state.shape
-        alter = f"alter table {contract.relation} alter column"
-        retyped = [f"{alter} {db.dialect.name(name)} set data type {shape.columns[name]}" for name in shape.retyped]
-        return retyped + db.dialect.add_columns(contract.relation, new)
-    schema = db.dialect.name(*filter(None, [contract.database, contract.schema]))
-    columns = ", ".join(f"{db.dialect.name(name)} {kind}" for name, kind in new.items())
-    return [f"create schema if not exists {schema}", f"create table {contract.relation} ({columns})"]
+    if not stored:
+        db.create_schema(db.dialect.name(*filter(None, [contract.database, contract.schema])))
+        columns = ", ".join(f"{db.dialect.name(name)} {kind}" for name, kind in new.items())
+        db.rows(f"create table {contract.relation} ({columns})")
+        return
+    for column in shape.retyped:
+        db.rows(db.dialect.retype(contract.relation, column, shape.columns[column]))
+    for statement in db.dialect.add_columns(contract.relation, new):
+        db.rows(statement)
+
+
+def _index_new_table(db: Db, change: Change, rows: RowChange) -> None:
+    """Later batches look rows up by their key and their group."""
+    settings = change.contract.settings
+    written = {name.lower(): name for name in rows.columns}
+    for columns in (settings.key, settings.replace_by) if settings.load != "replace" or settings.replace_by else ():
+        if columns and all(column.lower() in written for column in columns):
+            for statement in db.dialect.indexes(change.contract.relation, [written[each.lower()] for each in columns]):
+                db.rows(statement)
 
 
 def _merge(db: Db, contract: Contract, rows: RowChange) -> str:

@@ -22,6 +22,7 @@ class Counts(NamedTuple):
     restored: int
     closed: int
     reopened: int
+    columns: tuple[str, ...]  # that were dropped, or have their old type again
 
 
 class Undoing(NamedTuple):
@@ -85,8 +86,11 @@ def carry_out(undoing: Undoing, call: Call, reason: str) -> Counts:
         [f"table_name = {db.dialect.literal(contract.name)}", db.dialect.is_one_of("run_id", undoing.run_ids)]
     )
     with db.transaction():
-        removed, restored = _swap_rows(undoing) if undoing.shape.columns else (0, 0)
-        counts = Counts(removed, restored, *quarantine.undo(history, contract.name, undoing.run_ids, call.run_id))
+        returning = undoing.returning() if undoing.shape.columns else None
+        old_columns = _old_columns(undoing, returning)
+        rows = _swap_rows(undoing, returning, old_columns) if undoing.shape.columns else (0, 0)
+        rejects = quarantine.undo(history, contract.name, undoing.run_ids, call.run_id)
+        counts = Counts(*rows, *rejects, tuple(old_columns))
         displaced.release(history, contract.name, undoing.run_ids)
         db.rows(f"delete from {history.table('removals')} where {of_runs}")
         db.rows(f"update {history.table('runs')} set undone_by = {db.dialect.literal(call.run_id)} where {of_runs}")
@@ -95,14 +99,12 @@ def carry_out(undoing: Undoing, call: Call, reason: str) -> Counts:
     return counts
 
 
-def _swap_rows(undoing: Undoing) -> tuple[int, int]:
+def _swap_rows(undoing: Undoing, returning: Relation | None, old_columns: Mapping[str, str | None]) -> tuple[int, int]:
     db = undoing.db
     table = undoing.contract.relation
-    returning = undoing.returning()
-    old_columns = _old_columns(undoing, returning)
-    for column, kind in old_columns.items():  # DuckDB alters no table after a change of its rows
+    for column, kind in old_columns.items():  # first, as DuckDB alters no table after a change of its rows
         name = db.dialect.name(column)
-        change = f"alter column {name} set data type {kind} using try_cast({name} as {kind})"
+        change = f"alter column {name} set data type {kind} using {db.dialect.try_cast(name, str(kind))}"
         db.rows(f"alter table {table} {change if kind else f'drop column {name}'}")
     [(removed,)] = db.rows(f"delete from {table} where {undoing.is_own}")
     if returning is None:
@@ -116,7 +118,7 @@ def _swap_rows(undoing: Undoing) -> tuple[int, int]:
     ):  # something else than the gate may have written the key since
         taken = db.keep(f"select {', '.join(key)} from {table} where {sql.has_match(key, returning, key)}").if_any
         query += f" where not {sql.has_match(key, taken, key)}" if taken else ""
-    return removed, db.rows(f"insert into {table} ({names}) {query}")[0][0]
+    return removed, db.rows(f"insert into {table} ({names}) {db.dialect.keeps_given_values} {query}")[0][0]
 
 
 def _old_columns(undoing: Undoing, returning: Relation | None) -> Mapping[str, str | None]:
@@ -134,7 +136,9 @@ def _old_columns(undoing: Undoing, returning: Relation | None) -> Mapping[str, s
             has_value = f"{db.dialect.name(column)} is not null"
             is_free = not any(db.rows(f"select 1 from {rows} where {has_value} limit 1") for rows in parts)
         else:
-            is_free = all(survives(db, rows, column, shape.columns[column], old) for rows in parts)
+            is_free = not shape.definition.only_widens and all(
+                survives(db, rows, column, shape.columns[column], old) for rows in parts
+            )
         if is_free:
             found[column] = old
     return found

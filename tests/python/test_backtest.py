@@ -110,6 +110,8 @@ def test_a_folder_is_caught_up(gates, tmp_path):
     assert (result.loaded, result.left_out) == (1, ("1.csv", "renamed.csv")) and "renamed.csv" in str(result)
     with pytest.raises(DataQualityError, match="an old file"):
         gate.load("s.drop", three)
+    write(tmp_path, {"saved again.csv": 'ID\r\n"3"\r\n', "6.csv": "id\n6\n"})
+    assert gate.check("s.drop", [tmp_path / "saved again.csv", tmp_path / "6.csv"]).left_out == ("saved again.csv",)
     gate.load("s.drop", [{"id": 4}])  # no file was noted, as in history format 1
     assert gate.load("s.drop", [one, four, five]).left_out == ("1.csv", "4.csv")
     assert query(folder, "select id from raw.drop order by 1") == [(n,) for n in range(1, 6)]

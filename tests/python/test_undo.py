@@ -128,6 +128,20 @@ def test_a_replay_replaces_a_group_that_was_all_rejected(project, gate, tmp_path
     assert query(project, "select id from raw.groups order by 1") == [(3,), (4,), (5,)]
 
 
+def test_a_row_whose_group_was_fixed_only_joins_that_group(project, gate, tmp_path):
+    gate.load("s.groups", [{"id": 1, "day": 2, "amount": 1}])
+    gate.load("s.groups", [{"id": 2, "day": "bad", "amount": 1}, {"id": 3, "day": 1, "amount": 1}])
+    gate.quarantine.export("s.groups", fix := tmp_path / "fix.csv")
+    fix.write_text(fix.read_text().replace(",bad,", ",2,"))
+    gate.quarantine.replay("s.groups", fix)
+    assert query(project, "select id from raw.groups order by 1") == [(1,), (2,), (3,)]
+
+
+def test_an_undo_names_the_tables_that_landed_with_it(gate):
+    gate.load_all({"s.merge": rows(k1=1), "s.append": rows(k1=1)}, batch_id="both")
+    assert "together with s.append" in str(gate.undo("s.merge", "both", "bad"))
+
+
 def test_a_bad_row_that_a_later_batch_brought_again_stays_open(gate):
     gate.load("s.merge", rows(k1=7, k2=1), batch_id="a")
     gate.load("s.merge", rows(k1=7, k3=1), batch_id="b")

@@ -65,7 +65,7 @@ class DuckDb:
     name = "DuckDB"
     dialect: Dialect = DUCKDB
     has_transactions = True
-    is_local = True
+    is_distributed = False
 
     def __init__(self, con: Connection, session: Session, database: Database, hold: Hold) -> None:
         self.con = con
@@ -82,7 +82,7 @@ class DuckDb:
         return _AsDbt(self.con, self._session, self._database, self._hold)
 
     @contextmanager
-    def hold(self, write: bool) -> Iterator[None]:
+    def hold(self, write: bool, tables: Sequence[str] = ()) -> Iterator[None]:
         self.as_dbt._repeated_hashes.clear()  # stored rows may have changed
         self._repeated_hashes.clear()
         with self._hold(write):
@@ -92,8 +92,17 @@ class DuckDb:
             finally:
                 self._is_held = False
 
-    def _running(self, query: str) -> AbstractContextManager[None]:
-        return _worded()
+    def claim(self, name: str, wait: bool = False) -> bool:
+        """A writer holds the whole database."""
+        return True
+
+    def create_schema(self, schema: str) -> None:
+        self.rows(f"create schema if not exists {schema}")
+
+    @contextmanager
+    def _running(self, query: str) -> Iterator[None]:
+        with _worded(), self._session.guard():
+            yield
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -129,7 +138,7 @@ class DuckDb:
         return Kept(name, self.rows(f"create temp table {name} as {query}")[0][0])
 
     def pinned(self, table: Relation, predicate: Predicate) -> Predicate:
-        if predicate == sql.TRUE or "rowid" in map(str.lower, self.columns(table)):
+        if predicate == sql.TRUE or self._database.lake or "rowid" in map(str.lower, self.columns(table)):
             return predicate
         found = self.keep(f"select rowid as _dq_id from {table} where {predicate}").if_any
         return Predicate(f"rowid in (select _dq_id from {found})") if found else sql.FALSE
@@ -174,14 +183,15 @@ class DuckDb:
             return {column[0]: str(column[1]) for column in self.con.description}
 
     def shape(self, contract: Contract) -> TableShape:
-        return definition.shape(self, contract)
+        shape = definition.shape(self, contract)
+        return shape._replace(definition=shape.definition._replace(only_widens=True)) if self._database.lake else shape
 
     def insert(self, table: Relation, rows: Sequence[Mapping[str, Any]]) -> None:
         """Rows go as one JSON value, which DuckDB reads many times faster than a list of literals."""
         if rows:
             shape = sql.literal(json.dumps([dict.fromkeys(rows[0], "VARCHAR")]))
             query = f"insert into {table} by name select unnest(from_json($1, {shape}), recursive := true)"
-            with _worded():
+            with self._running(query):
                 self.con.execute(query, [json.dumps(rows, default=str)])
 
     def stage(self, job: Job) -> Extract:
@@ -192,15 +202,15 @@ class DuckDb:
     def _with_plain_types(self, contract: Contract) -> Contract:
         """A `data_type` may name a type of the warehouse's own, such as an enum. Data is read without the warehouse."""
         unknown = {column.data_type for column in contract.columns if column.data_type} - _PLAIN_TYPES
-        _PLAIN_TYPES.update(name for name in unknown if self._spelled_out(name))
+        _PLAIN_TYPES.update(name for name in unknown if self.spelled_out(name))
         if not unknown - _PLAIN_TYPES:
             return contract
         with nullcontext() if self._is_held else self.hold(write=False):
-            own = {name: self._spelled_out(name) or name for name in unknown - _PLAIN_TYPES}
+            own = {name: self.spelled_out(name) or name for name in unknown - _PLAIN_TYPES}
         columns = (replace(each, data_type=own.get(str(each.data_type), each.data_type)) for each in contract.columns)
         return replace(contract, columns=tuple(columns))
 
-    def _spelled_out(self, data_type: str) -> str | None:
+    def spelled_out(self, data_type: str) -> str | None:
         try:
             return str(self.con.sqltype(data_type))
         except duckdb.Error:
@@ -308,7 +318,7 @@ class _AsDbt(DuckDb):
 
     @contextmanager
     def _running(self, query: str) -> Iterator[None]:
-        with _worded(), self._session.applied(self.con):
+        with _worded(), self._session.guard(), self._session.applied(self.con):
             try:
                 yield
             except duckdb.IOException as error:
@@ -318,8 +328,9 @@ class _AsDbt(DuckDb):
             except duckdb.CatalogException as error:
                 if not self._session.unloaded:
                     raise
-                keys = " or ".join(f"`{key}`" for key in self._session.unloaded)
-                raise _refusal(error, "mismatch", f"\nThe gate doesn't load the profile's {keys}.") from None
+                raise _refusal(
+                    error, "mismatch", f"\nThe gate has not loaded {' or '.join(self._session.unloaded)}."
+                ) from None
 
     def _can_plan(self, query: str) -> bool:
         try:
@@ -327,6 +338,11 @@ class _AsDbt(DuckDb):
         except duckdb.IOException:
             return False
         return True
+
+
+def local_db(con: Connection) -> DuckDb:
+    """With no file behind it."""
+    return DuckDb(con, Session("memory", {}, ()), Database("memory"), lambda write: nullcontext())
 
 
 def _as_arrow(name: str, frame: Any) -> Any:

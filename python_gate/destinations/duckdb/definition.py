@@ -13,7 +13,7 @@ from python_gate.job import Definition, TableShape
 from python_gate.sql import Predicate
 
 # Most tables have none of these words in their DDL, and need no further look.
-_IS_DEFINED = re.compile("COLLATE|DEFAULT|GENERATED|NOT NULL|CHECK|UNIQUE|KEY")
+_IS_DEFINED = re.compile(r"COLLATE|DEFAULT(?!\(NULL\))|GENERATED|NOT NULL|CHECK|UNIQUE|KEY")
 _NEXTVAL = re.compile(r"\bnextval\('([^']*)'\)")
 
 
@@ -59,7 +59,7 @@ def _of_columns(db: Db, contract: Contract, ddl: str, is_it: str) -> Definition:
             collations[name.lower()] = collation[1]
         if re.search(start + r"(COLLATE \S+ )?GENERATED ALWAYS", ddl):
             generated[name.lower()] = value
-        elif value:
+        elif value and value != "NULL":
             defaults[name.lower()] = _NEXTVAL.sub(lambda call: _next_values(db, contract, call[1]), value)
     return Definition(collations, defaults, generated)
 

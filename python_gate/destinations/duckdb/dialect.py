@@ -36,4 +36,6 @@ class _DuckDbDialect(Dialect):
         return [f"alter table {table} add column {self.name(name)} {kind}" for name, kind in columns.items()]
 
 
-DUCKDB = _DuckDbDialect("duckdb", quote_mark='"', text_type="varchar", time_type="timestamptz", scans_once=False)
+DUCKDB = _DuckDbDialect(
+    "duckdb", quote_mark='"', text_type="varchar", time_type="timestamptz", double_type="DOUBLE", scans_once=False
+)

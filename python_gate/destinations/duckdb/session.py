@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import NamedTuple
 
 import duckdb
@@ -20,7 +20,8 @@ _INSTANT = "TIMESTAMP WITH TIME ZONE"
 class Session(NamedTuple):
     catalog: str  # the default one, as SQL
     settings: Mapping[str, str]  # by the profile's name; none if they are the gate's own
-    unloaded: tuple[str, ...]
+    unloaded: tuple[str, ...]  # in words: what dbt has loaded, and the gate hasn't
+    guard: Callable[[], AbstractContextManager[None]] = nullcontext  # round each statement
 
     @classmethod
     def of(cls, target: Target, default: Database) -> Session:
@@ -29,7 +30,7 @@ class Session(NamedTuple):
         has_zone = "timezone" in map(str.lower, settings)
         if target.profile and not has_zone and machine_zone() not in ("UTC", "Etc/UTC"):
             settings["TimeZone"] = machine_zone()
-        return cls(sql.name(default.name), settings, target.unloaded)
+        return cls(sql.name(default.name), settings, tuple(f"the profile's `{key}`" for key in target.unloaded))
 
     @property
     def collation(self) -> str | None:

@@ -80,10 +80,17 @@ def _redirected(credentials: Any, stand_in: StandIn) -> Any:
 
     default, *others = stand_in.target.databases
     attach = []
-    for database, given in zip(others, credentials.attach or (), strict=True):
-        if database.unserved and given.path != ":memory:":
+    for database, given in zip(
+        [default, *others], [Attachment(credentials.path), *(credentials.attach or ())], strict=True
+    ):
+        if database.lake and database.file and not database.file.exists():
+            continue
+        if database.lake or (database.unserved and database is not default and given.path != ":memory:"):
             options = {key: value for key, value in (given.options or {}).items() if key != "read_only"}
-            attach.append(replace(given, read_only=True, options=options))
+            alias = sql.name(_REAL + database.name if database.name in stand_in.databases else database.name)
+            attach.append(
+                replace(given, alias=alias if database.lake else given.alias, read_only=True, options=options)
+            )
     for database in stand_in.target.databases:
         if database.path and database.path.exists():
             alias = _REAL + database.name if database.name in stand_in.databases else database.name

@@ -19,9 +19,10 @@ from pathlib import Path
 import duckdb
 
 from python_gate import sql
-from python_gate.contract import Database, Target
-from python_gate.destinations.duckdb import files
+from python_gate.contract import Database, Project, Target
+from python_gate.destinations.duckdb import files, lake
 from python_gate.destinations.duckdb.db import DuckDb
+from python_gate.destinations.duckdb.extras import Extras
 from python_gate.destinations.duckdb.session import Session
 from python_gate.errors import ContractError, WarehouseError
 from python_gate.inputs import ctrl_c
@@ -33,11 +34,12 @@ _WAREHOUSES: weakref.WeakValueDictionary[tuple[int, Target, Database], Warehouse
 _FINDING = threading.Lock()
 
 
-def warehouse(target: Target, database: Database) -> Warehouse:
+def warehouse(project: Project, database: Database) -> Warehouse:
     """Calls that go to the same file share one, as starting DuckDB takes longer than a small check."""
-    key = (os.getpid(), target, database)
+    key = (os.getpid(), project.target, database)
     with _FINDING:
-        _WAREHOUSES[key] = found = _WAREHOUSES.get(key) or Warehouse(target, database)
+        _WAREHOUSES[key] = found = _WAREHOUSES.get(key) or Warehouse(project, database)
+        found.project = project
         return found
 
 
@@ -45,39 +47,41 @@ def warehouse(target: Target, database: Database) -> Warehouse:
 def no_warehouse(pid: int) -> Warehouse:
     """An empty one, for checks that have no database."""
     nowhere = Database("warehouse")
-    return Warehouse(Target(database=nowhere.name, databases=(nowhere,)), nowhere)
+    return Warehouse(Project.bare(Target(database=nowhere.name, databases=(nowhere,))), nowhere)
 
 
 class Warehouse:
-    def __init__(self, target: Target, database: Database) -> None:
-        self.target = target
+    def __init__(self, project: Project, database: Database) -> None:
+        self.project = project
+        self.target = project.target
         self.database = database  # the one that is written to
         self.known_shapes: dict[Relation, TableShape] = {}
         # Letting go of the file makes a checkpoint anyway. With this, a commit goes straight there, not by the log.
         self._workbench = Workbench(checkpoint_threshold="1KB")
+        self._extras = Extras()
 
     @property
     def state_dir(self) -> Path | None:
-        path = self.target.path or self.database.path
-        return path and files.state_dir(path)
+        return self._state_dir_of(self.target.find(self.target.database)) or self._state_dir_of(self.database)
 
     @property
     def crash_dir(self) -> Path | None:
-        return self.database.path and files.state_dir(self.database.path) / "running"
+        folder = self._state_dir_of(self.database)
+        return folder and folder / "running"
+
+    def _state_dir_of(self, database: Database | None) -> Path | None:
+        if database and database.file:
+            return files.state_dir(database.file)
+        return self.project.state_dir(database.name) if database and database.lake else None
 
     @property
     def exists(self) -> bool:
-        return bool(self.database.path and self.database.path.exists())
+        return self.database.file.exists() if self.database.file else bool(self.database.lake)
 
     @contextmanager
     def connect(self, reads_other_tables: bool = False) -> Iterator[DuckDb]:
         """A connection for one call."""
-        # The first is the default catalog, which has the macros and types that a test may name.
-        databases = [each for each in self.target.databases[:1] if each.path and each != self.database] + [
-            self.database
-        ]
-        if reads_other_tables or any(name.lower() in ("search_path", "schema") for name, _ in self.target.settings):
-            databases = [each for each in self.target.databases if each.path or each == self.database]
+        databases = self._within_reach(reads_other_tables)
         try:
             with failures_worded():
                 borrowed = self._borrow()
@@ -87,11 +91,33 @@ class Warehouse:
                     def hold(write: bool) -> ExitStack:
                         return self._hold(con, databases, write, is_borrowed=borrowed is not None)
 
-                    yield DuckDb(con, Session.of(self.target, databases[0]), self.database, hold)
+                    yield DuckDb(con, self._session(con, databases), self.database, hold)
         except WarehouseError as error:
             if isinstance(error.__cause__, duckdb.FatalException):
-                self._workbench.close()
+                self._start_anew()
             raise
+
+    def _within_reach(self, reads_other_tables: bool) -> list[Database]:
+        """The first is the default catalog, which has the macros and types that a test may name."""
+        served = [each for each in self.target.databases if each.path or each.lake or each == self.database]
+        if reads_other_tables or any(name.lower() in ("search_path", "schema") for name, _ in self.target.settings):
+            # A lake's load doesn't wait for a file that dbt holds, unless that has tables of the project.
+            in_use = {table.database.lower() for table in self.project.tables.values()}
+            return [each for each in served if not self.database.lake or each.name.lower() in in_use] or [self.database]
+        default = [each for each in self.target.databases[:1] if each.path and not self.database.lake]
+        return list(dict.fromkeys([*default, self.database]))
+
+    def _session(self, con: Connection, databases: Sequence[Database]) -> Session:
+        session = Session.of(self.target, databases[0])
+        if self.target.has_extras:
+            self._extras.load(con, self.project)
+            missing = (f"the extension {name} ({reason})" for name, reason in self._extras.missing.items())
+            session = session._replace(unloaded=(*session.unloaded, *missing))
+        return session._replace(guard=lake.guarded) if any(each.lake for each in databases) else session
+
+    def _start_anew(self) -> None:
+        self._workbench.close()
+        self._extras = Extras()
 
     def _hold(self, con: Connection, databases: Sequence[Database], write: bool, is_borrowed: bool) -> ExitStack:
         """Attach the files, the first as the default catalog. Closing the answer lets go of them."""
@@ -110,7 +136,10 @@ class Warehouse:
                 wanted = self._not_yet_attached(con, wanted, write)
             stack.enter_context(self._detaching(con, wanted, self.database.name if is_borrowed else "memory"))
             for each in wanted:
-                files.attach(con, each, write and each == self.database, deadline)
+                if each.lake:
+                    stack.enter_context(lake.held(con, self.project, each, write and each == self.database, deadline))
+                else:
+                    files.attach(con, each, write and each == self.database, deadline)
             con.execute(f"use {sql.name(databases[0].name)}")
             return stack.pop_all()
 
@@ -172,4 +201,4 @@ class Warehouse:
             raise
         except duckdb.Error:
             # A checkpoint failed, on a full disk perhaps. What was committed is safe in the write-ahead log.
-            self._workbench.close()
+            self._start_anew()

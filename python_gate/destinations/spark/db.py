@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,15 @@ from pyspark.errors import PySparkException
 from pyspark.logger import PySparkLogger
 
 from python_gate import sql
-from python_gate.batch import Batch, Fingerprint
-from python_gate.contract import Column, Contract
-from python_gate.database import Extract, Kept
+from python_gate.batch import ROW, Batch, Fingerprint
+from python_gate.contract import Column, Contract, Place, Project, Test
+from python_gate.database import Answer, Db, Extract, Item, Kept
 from python_gate.destinations.spark import fingerprint, frames
 from python_gate.destinations.spark.dialect import SPARK
 from python_gate.errors import ContractError, SqlError, WarehouseError
 from python_gate.job import Job, TableShape
+from python_gate.project import credentials
+from python_gate.result import Verdict
 from python_gate.sql import Dialect, Predicate, Relation
 
 # With it on, the time to plan the shared scan doubles with each row test.
@@ -28,19 +30,17 @@ _CONSTRAINTS = "spark.sql.constraintPropagation.enabled"
 
 
 class Lake:
-    """The catalog of a Spark session: that of the data or, with no frame, the active one."""
+    """The catalog of a Spark session: that of the data or, with no frame, the one that dbt would use."""
 
     exists = True
 
-    def __init__(self, data: Any, state_dir: Path) -> None:
-        self.state_dir = state_dir
+    def __init__(self, project: Project, data: Any) -> None:
+        self.state_dir = project.cache and project.cache.parent
         self.crash_dir: Path | None = None  # a retry finishes what a crash left
         self.known_shapes: dict[Relation, TableShape] = {}
         if data is not None:
             frames.refuse_other_data(data)
-        self._spark = pyspark.sql.SparkSession.getActiveSession() if data is None else data.sparkSession
-        if self._spark is None:
-            raise WarehouseError("The dbt target is Spark, and no session is active. Start one first.")
+        self._spark = data.sparkSession if data is not None else _session_of_dbt(project)
 
     @contextmanager
     def connect(self, reads_other_tables: bool = False) -> Iterator[SparkDb]:
@@ -52,6 +52,18 @@ class Lake:
         finally:
             db.spark.conf.set(_CONSTRAINTS, before)
             db.forget()
+
+
+def _session_of_dbt(project: Project) -> Any:
+    """The active one, else as dbt-spark's session method starts it."""
+    if active := pyspark.sql.SparkSession.getActiveSession():
+        return active
+    given = credentials.of(project, "method", "server_side_parameters")
+    if given.get("method") != "session":
+        raise WarehouseError("The dbt target is Spark, and no session is active. Start one, or use `method: session`.")
+    builder = pyspark.sql.SparkSession.builder.enableHiveSupport()
+    with _worded():
+        return builder.config(map=given.get("server_side_parameters") or {}).getOrCreate()
 
 
 @contextmanager
@@ -68,7 +80,10 @@ def _worded() -> Iterator[None]:
     except PySparkException as error:
         text = str(error).split(" SQLSTATE")[0].splitlines()[0]
         code = error.getCondition() or type(error).__name__
-        raise SqlError(text, code, "mismatch" if code == "TABLE_OR_VIEW_NOT_FOUND" else "other") from None
+        is_missing = code == "TABLE_OR_VIEW_NOT_FOUND"
+        raise SqlError(
+            text, code, "mismatch" if is_missing else "other", is_missing or code == "UNRESOLVED_ROUTINE"
+        ) from None
     except Py4JError as error:
         raise WarehouseError("Spark could not finish a job. Its log has the cause; run this again.") from error
     finally:
@@ -80,7 +95,7 @@ class SparkDb:
     dialect: Dialect = SPARK
     history_schema = "dq"
     has_transactions = False
-    is_local = False
+    is_distributed = True
     default_collation: str | None = None
 
     def __init__(self, spark: Any) -> None:
@@ -100,9 +115,15 @@ class SparkDb:
         while self._views:
             self.spark.catalog.dropTempView(self._views.pop())
 
-    def hold(self, write: bool) -> AbstractContextManager[None]:
+    def hold(self, write: bool, tables: Sequence[str] = ()) -> AbstractContextManager[None]:
         """There is no lock, so a table must have one writer."""
         return nullcontext()
+
+    def claim(self, name: str, wait: bool = False) -> bool:
+        return True
+
+    def create_schema(self, schema: str) -> None:
+        self.rows(f"create schema if not exists {schema}")
 
     def transaction(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -133,12 +154,40 @@ class SparkDb:
 
     def columns(self, relation: Relation) -> dict[str, str]:
         try:
-            with _worded():
-                return dict(self.spark.sql(f"select * from {relation}").dtypes)
+            return self.describe(relation)
         except SqlError as error:
             if error.kind == "mismatch":
                 return {}
             raise
+
+    def describe(self, relation: Relation) -> dict[str, str]:
+        with _worded():
+            return dict(self.spark.sql(f"select * from {relation}").dtypes)
+
+    def arrow(self, query: str) -> Any:
+        with _worded():
+            return self.spark.sql(query).toArrow()
+
+    def frame(self, query: str) -> Any:
+        return self.arrow(query).to_pandas()
+
+    def row_numbers(self, numbers: Any) -> Relation:
+        return self._listed([str(int(number)) for number in numbers], "bigint", ROW)
+
+    def texts(self, values: Sequence[str]) -> Relation:
+        return self._listed([*map(SPARK.literal, values)], "string", "value")
+
+    def _listed(self, literals: Sequence[str], kind: str, column: str) -> Relation:
+        return sql.subquery(f"select explode(cast(array({', '.join(literals)}) as array<{kind}>)) as {column}")
+
+    def side_by_side(self, work: Callable[[Db, Item], Answer], items: Sequence[Item]) -> list[Answer]:
+        return [work(self, item) for item in items]
+
+    def ask_dbt(
+        self, project: Project, contract: Contract, tables: Mapping[Place, Relation], tests: Sequence[Test]
+    ) -> dict[str, Verdict]:
+        """Another process can't see the session's frames, so these tests are left to `dbt test`."""
+        return {}
 
     def shape(self, contract: Contract) -> TableShape:
         return TableShape(self.columns(contract.relation))

@@ -31,6 +31,9 @@ class _SparkDialect(Dialect):
     def split(self, text: str) -> str:
         return f"explode(split({text}, ','))"
 
+    def hashed(self, values: str) -> str:
+        return f"length(to_json(struct({values})))"
+
     def lowest(self, number: str, among: Predicate, count: int) -> str:
         """The first and the last: more would mean collecting them all in one task."""
         ends = f"min({number}) filter (where {among}), max({number}) filter (where {among})"
@@ -50,4 +53,6 @@ class _SparkDialect(Dialect):
         return [f"alter table {table} add columns ({listed})"] if columns else []
 
 
-SPARK = _SparkDialect("spark", quote_mark="`", text_type="string", time_type="timestamp", scans_once=True)
+SPARK = _SparkDialect(
+    "spark", quote_mark="`", text_type="string", time_type="timestamp", double_type="double", scans_once=True
+)

@@ -198,3 +198,23 @@ a_poll_of_records_that_finds_none:
   columns: {id: integer}
   steps:
     - {python: "[]", expect: {status: passed}}
+
+partial_versions_in_one_batch_add_up:
+  dq: {load: merge, key: [id], newer_by: v, deleted_when: "op = 'D'"}
+  columns:
+    id: integer
+    v: integer
+    op: &optional_text {data_type: varchar, config: {meta: {dq: {optional: true}}}}
+    note: *optional_text
+    tag: *optional_text
+    amount: {data_type: integer, data_tests: [not_null]}
+  steps:
+    - python: "[{'id': n, 'v': 5, 'amount': 10, 'note': 'old', 'tag': 't'} for n in (1, 2, 4)]"
+    - python: >
+        [{'id': 1, 'v': 7, 'note': 'new'}, {'id': 1, 'v': 6, 'amount': 20},
+         {'id': 2, 'v': 6, 'op': 'D', 'note': 'bye'}, {'id': 2, 'v': 7, 'amount': 21},
+         {'id': 3, 'v': 1, 'amount': 5}, {'id': 3, 'v': 2, 'note': 'm'},
+         {'id': 4, 'v': 4, 'amount': 1}, {'id': 4, 'v': 6, 'note': 'late'}]
+      opens: 0
+      query: select id, amount, note, tag from {t} order by 1
+      gives: [[1, 20, new, t], [2, 21, null, null], [3, 5, m, null], [4, 10, late, t]]
