@@ -34,7 +34,7 @@ class Column:
     negative: Literal["minus", "parentheses", "trailing"] = "minus"
     timezone: str | None = None
     optional: bool = False
-    sensitive: bool = False
+    sensitive: bool | None = None  # False clears a column that may come from a sensitive one
 
 
 class Settings(NamedTuple):
@@ -95,6 +95,9 @@ class Test:
     source_columns: tuple[str, ...] = ()  # the lower-case names of those that a message shows for a bad row
     inherit: bool = True
     reads_sensitive: bool = False  # another table that it reads has a sensitive column, or comes from one that has
+    hides_count: bool = False  # its `fail_calc` may give a sensitive value
+    # Its arguments as they are written, if `env_var` fills in one of them or a setting. Messages have only these.
+    written_arguments: Mapping[str, Any] | None = None
     severity: str = "error"
     warning_fails: bool = False  # under dbt's `warn_error`
     warn_if: str = "!= 0"
@@ -115,6 +118,27 @@ class Test:
         """Whether any failure at all counts, and each counts as one."""
         return (self.fail_calc, self.warn_if, self.error_if, self.limit) == ("count(*)", "!= 0", "!= 0", None)
 
+    @property
+    def uses_environment(self) -> bool:
+        return self.written_arguments is not None
+
+    @property
+    def expected(self) -> str:
+        """What it asks for, in words that hold no value of the environment."""
+        if not self.rule:
+            return self.description or f"{self.name} to pass"
+        words = self.rule.expects
+        if self.uses_environment:
+            return words
+        if self.where:
+            words += f", where {self.where}"
+        if self.has_default_thresholds or not self.unique_id:  # a source's own freshness has its limits in its words
+            return words
+        limits = f"warn if {self.warn_if}"
+        if self.severity == "error":
+            limits += f", fail if {self.error_if}"
+        return f"{words} ({limits})"
+
     def may_wait_for_other_tables(self, known: Collection[Relation]) -> bool:
         """An inherited test only warns if it reads a table that isn't known as it will be: that may be loaded later."""
         return self.via is not None and any(relation not in known for relation in self.references)
@@ -124,6 +148,26 @@ class Test:
         """Whether the verdict may depend on how many rows fail, and not just on whether any does."""
         conditions = {condition.replace(" ", "") for condition in (self.warn_if, self.error_if)}
         return self.fail_calc != "count(*)" or not conditions <= {"!=0", "<>0", ">0", ">=1"}
+
+
+@dataclass(frozen=True)
+class Sensitive:
+    """The columns of a table whose values are never shown, by lower-case name. It is false if there are none.
+
+    Any name but those in `shown` is among them, since a feed or a model may give a secret a new name.
+    """
+
+    shown: frozenset[str] | None = None  # None: every column
+    cleared: frozenset[str] = frozenset()  # those marked `sensitive: false`
+
+    def __bool__(self) -> bool:
+        return self.shown is not None
+
+    def __contains__(self, name: object) -> bool:
+        return self.shown is not None and name not in self.shown
+
+    def for_test(self, test: Test) -> Sensitive:
+        return Sensitive(self.cleared, self.cleared) if test.reads_sensitive else self
 
 
 class Lineage(NamedTuple):
@@ -185,7 +229,8 @@ class Contract:
     models: tuple[StagingModel, ...] = ()  # of a source: those whose tests it inherits, parents first
     other_models: tuple[tuple[str, str], ...] = ()  # those that read it and lend nothing, each with the reason
     downstream: tuple[str, ...] = ()  # of a source: the names of all tables that are built from it
-    sensitive_elsewhere: frozenset[str] = frozenset()  # its columns that are marked upstream, or in a staging model
+    sensitive_upstream: bool = False  # a table that it is built from has a sensitive column
+    sensitive_in_models: frozenset[str] = frozenset()  # of a source: its columns that a staging model marks
     fault: str | None = None  # what is wrong with this contract; other tables still work
     volatile: bool = False  # an argument may render differently next time, so the cache doesn't hold
 
@@ -200,9 +245,20 @@ class Contract:
         return any(test.rule is None or test.rule.reads.other_tables for test in self.tests if not test.skip)
 
     @property
-    def sensitive(self) -> frozenset[str]:
-        """The lower-case names of the columns whose values are never shown."""
-        return self.sensitive_elsewhere | {column.name.lower() for column in self.columns if column.sensitive}
+    def sensitive(self) -> Sensitive:
+        """`macros/history/sensitive.sql` has the same rule for dbt's own runs."""
+        marked = self.sensitive_in_models | {column.name.lower() for column in self.columns if column.sensitive}
+        cleared = frozenset(column.name.lower() for column in self.columns if column.sensitive is False) - marked
+        if not marked and not self.sensitive_upstream:
+            return Sensitive(None, cleared)
+        if self.kind in ("source", "seed"):
+            return Sensitive(frozenset(column.name.lower() for column in self.columns) - marked, cleared)
+        return Sensitive(cleared, cleared)
+
+    def undeclared(self, names: Iterable[str]) -> tuple[str, ...]:
+        """Those of these columns that the contract doesn't name."""
+        declared = {name.lower() for name in (*(column.name for column in self.columns), *self.settings.identifying)}
+        return tuple(name for name in names if name.lower() not in declared)
 
 
 class Database(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import shlex
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 # `check` writes nothing. `test` is of the stored table, and `build` is dbt's.
@@ -16,6 +16,14 @@ CheckStatus = Literal["pass", "warn", "quarantine", "fail", "error", "skipped"]
 CheckKind = Literal["data", "freshness", "gate", "function"]
 
 BLOCKING = ("fail", "error")
+HIDDEN_COUNT = "its `fail_calc` may give a sensitive value, which is not shown"
+# The checks of reading a batch, and what each expects.
+READING = {
+    "format": "rows that can be read",
+    "schema": "the contract's columns",
+    "type": "values that fit their types",
+}
+_OF_COUNTS = ("volume", "learned_volume", "quarantine_rate")  # the gate's own checks that find nothing but numbers
 
 
 @dataclass(frozen=True)
@@ -30,7 +38,10 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Check:
-    """One check's outcome. Values of the data are in `examples`, `sample` and `message`, and nowhere else."""
+    """One check's outcome. Values of the data are in `examples`, `sample` and `message`, and nowhere else.
+
+    The gate's own checks may also name what arrived: headings, keys and files. `without_data` leaves those out.
+    """
 
     name: str
     test: str
@@ -49,10 +60,26 @@ class Check:
     warns: bool = False  # a skipped check that makes the batch `warned`
     kind: CheckKind = "data"
     via: str | None = None  # the staging model whose test it is
+    undeclared: tuple[str, ...] = ()  # those of `columns` whose names came with the data
+
+    def without_data(self) -> Check:
+        """With only counts and the project's own words: safe for alerts, metrics and schedulers."""
+        check = replace(self, examples=(), sample=(), undeclared=())
+        if self.undeclared:
+            columns = [column for column in self.columns if column not in self.undeclared]
+            name = ".".join([self.test, *columns])
+            check = replace(check, name=name, id=name, columns=columns)
+        if self.kind == "gate" and self.test == "type":  # a nested type is made of keys
+            return replace(check, expected=READING["type"], found="")
+        if self.kind == "gate" and self.test not in _OF_COUNTS:
+            return replace(check, found="", failures=self.failing_rows)
+        if self.status == "error":  # the cause may quote a rendered argument
+            return replace(check, found="it could not run")
+        return check
 
     @property
     def summary(self) -> str:
-        """The message without any value of the data: safe for alerts and schedulers."""
+        """The message without its examples."""
         words = "; ".join(filter(None, [self.expected and f"expected {self.expected}", self.found]))
         return f"in {self.via} ({self.location}), {words}" if self.via else words
 
@@ -73,10 +100,10 @@ class Check:
         if self.expected:
             lines.append(f"    expected {self.expected}")
         lines += [f"    {text}" for text in self.found.splitlines()]
-        lines += [f"      {example}" for example in self.examples]
+        lines += [f"      {text}" for example in self.examples for text in example.splitlines()]
         if self.location:
             lines.append(f"    {self.location}")
-        return "\n".join(lines)
+        return "\n".join(map(printable, lines))
 
 
 @dataclass(frozen=True)
@@ -168,6 +195,13 @@ class Result:
         if self.closed:
             text += f"; {plural(self.closed, 'earlier rejected row')} {would}closed as superseded"
         return f"{text}."
+
+
+def printable(line: str) -> str:
+    """With an escape in place of each character that a terminal would obey, or not show."""
+    if line.isprintable():
+        return line
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
 
 
 def plural(count: int, noun: str) -> str:
