@@ -12,12 +12,15 @@
         case when status = 'blocked' then 1 else 0 end as blocked_runs, coalesce(quarantined, 0) as quarantined_rows,
         0 as checks, 0 as passed_checks, 0 as failed_checks
       from {{ prefix }}runs
+      where layer <> 'history'
       union all
       select
         {{ dq.utc_day('run_at') }}, table_name, owner, layer, 0, 0, 0, 1,
         case when status = 'pass' then 1 else 0 end, case when status in ('fail', 'error') then 1 else 0 end
       from {{ prefix }}check_results
-      where status <> 'skipped'
+      {# The few results that pruning leaves of a day are no fair sample of it. #}
+      cross join (select max(run_at) as pruned_before from {{ prefix }}runs where command = 'prune') pruning
+      where status <> 'skipped' and (pruned_before is null or run_at >= pruned_before)
     ) events
     group by day, table_name, owner, layer
   {% endset %}
@@ -33,7 +36,7 @@
       latest.table_name, latest.owner, latest.run_at as last_run_at, latest.status as last_status,
       written.status as last_write_status, {{ dq.today_and_yesterday() | map('first') | join(', ') }}
     from ({{ dq.latest_runs(prefix, 'table_name') }}) latest
-    left join ({{ dq.latest_runs(prefix, 'table_name', "command in ('load', 'build')") }}) written
+    left join ({{ dq.latest_runs(prefix, 'table_name', "command in ('load', 'build') and undone_by is null") }}) written
       on written.table_name = latest.table_name
     join ({{ dq.health_by(prefix, 'table_name') }}) days on days.table_name = latest.table_name
   {% endset %}
