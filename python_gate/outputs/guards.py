@@ -100,3 +100,18 @@ def summary(project: Project) -> str:
     counts = [sum(guard.effect != "left to dbt" for guard in guards(table)) for table in sources if not table.unserved]
     verb = "guards" if sum(counts) == 1 else "guard"
     return f"{plural(sum(counts), 'test')} now {verb} {sum(map(bool, counts)):,} of {plural(len(sources), 'source')}"
+
+
+def lending(project: Project, contract: Contract) -> list[str]:
+    """Sentences on the models whose tests a source inherits or doesn't, and on the sources that a model lends to."""
+    lines = []
+    if contract.models:
+        lines.append(f"The SQL of {' and '.join(model.name for model in contract.models)} must run on each batch.")
+    lines += [f"{name} lends nothing: {reason}." for name, reason in contract.other_models]
+    for source in project.tables.values():
+        if any(model.name == contract.name for model in source.models):
+            lines.append(f"It lends its tests to {source.name}.")
+        lines += [
+            f"It lends nothing to {source.name}: {why}." for name, why in source.other_models if name == contract.name
+        ]
+    return [*lines, contract.unserved] if contract.unserved else lines

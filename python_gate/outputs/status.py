@@ -5,11 +5,13 @@ from __future__ import annotations
 import datetime as dt
 from collections import Counter
 
-from python_gate.outputs.problems import Problem
+from python_gate.outputs.problem import Problem
 from python_gate.outputs.wording import clip, finding, listing, span
 
 
-def status(found: list[Problem], now: dt.datetime) -> str:
+def status(found: list[Problem], now: dt.datetime, has_runs: bool) -> str:
+    if not found and not has_runs:
+        return "No run is recorded yet. Start with `dq load` or `dq test`."
     if not found:
         return "Nothing is blocked, stale, failing or in quarantine."
     counts = ", ".join(f"{kind}: {count}" for kind, count in Counter(problem.kind for problem in found).items())

@@ -1,174 +1,292 @@
+"""`dq status`, and the facts of the report, on a history that the gate and dbt wrote."""
+
 import datetime as dt
+import gzip
 import json
-from functools import partial
-from itertools import takewhile
+import re
+import shlex
+import shutil
+from dataclasses import replace
 
+import duckdb
 import pytest
-from histories import History, a_table, a_test
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from projects import ROOT, query
+from troubled_shop import CARD, Shop, ago, load, orders
 
+from python_gate.contract import Column, Contract
 from python_gate.outputs.problems import problems
+from python_gate.outputs.report import report
 from python_gate.outputs.report.facts import facts
 
-FRESH = a_test("freshness.at", arguments={"max_lag_hours": 26})
-OWN_FRESH = a_test("source_freshness", arguments={"warn_after_hours": 12, "error_after_hours": 48})
-TABLES = [
-    a_table("shop.orders", "not_null.email", FRESH),
-    a_table("shop.stock", OWN_FRESH, owner=None),
-    a_table("revenue", "unique.day", a_test("not_null.total", owner="finance")),
-]
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    return Shop(tmp_path_factory.mktemp("shop"))
 
 
 @pytest.fixture
-def history(tmp_path):
-    return History(tmp_path, *TABLES)
+def shop(built):
+    with built.borrowed():
+        yield built
 
 
 @pytest.fixture
-def status(history, monkeypatch, capsys):
-    return partial(history.dq, monkeypatch, capsys, "status")
+def status(shop, capsys):
+    return lambda *words: (shop.dq("status", *words), "".join(capsys.readouterr()))
 
 
-def standing(history):
-    """Each problem's kind, table and age in hours."""
-    now = dt.datetime.now(dt.timezone.utc)
-    found = problems(history.project, history.con, now)
-    return [(p.kind, p.table, p.since and round((now - p.since).total_seconds() / 3600)) for p in found]
+def found(shop, table, project=None, in_days=0):
+    with shop.gate.history() as con:
+        return [each for each in problems(project or shop.gate.project, con, ago(-in_days)) if each.table == table]
 
 
-def test_no_history_is_not_called_healthy(history, status):
-    assert status() == (0, "No run is recorded yet. Start with `dq load` or `dq test`.\n")
-    history.run("shop.orders", "load", "passed")
-    assert status() == (0, "Nothing is blocked, stale, failing or in quarantine.\n")
+def standing(shop, table, project=None, in_days=0):
+    """The kind of each of a table's problems, and how many hours ago it began."""
+    return [
+        (each.kind, each.since and round((ago(0) - each.since) / dt.timedelta(hours=1)))
+        for each in found(shop, table, project, in_days)
+    ]
 
 
-def test_a_blocked_source_says_since_when_why_and_whose(history, status):
-    history.run("shop.orders", "load", "passed", hours_ago=9)
-    history.run("shop.orders", "load", "blocked", {"volume": "fail"}, hours_ago=5)
-    history.run("shop.orders", "load", "blocked", {"not_null.email": "fail", "volume": "pass"}, hours_ago=1)
-    history.run("shop.orders", "replay", "passed")
-    history.run("shop.orders", "test", "passed", {"not_null.email": "pass"})
-    code, text = status()
-    assert code == 1 and text.startswith("BLOCKED shop.orders, since 20") and "UTC (5 hours)" in text
-    assert text.splitlines()[1:] == [
+def reported(shop, table, project=None):
+    project = project or shop.gate.project
+    with shop.gate.history() as con:
+        tables = facts(project, con, problems(project, con, ago(0)), ago(0))["tables"]
+    return next(each for each in tables if each["name"] == table)
+
+
+def change(shop, statement):
+    """As something other than the gate would."""
+    query(shop.folder, statement)
+
+
+def test_the_worst_comes_first(status):
+    code, text = status("--json")
+    document = json.loads(text)
+    assert (code, document["blocked"], document["target"], document["unaudited"]) == (1, True, "dev", ["bare"])
+    assert [f"{problem['kind']} {problem['table']}" for problem in document["problems"]] == [
+        *("blocked s.marked_up", "blocked s.orders", "blocked s.repeated", "blocked s.ruled", "held back revenue"),
+        *("crashed s.crashed", "not built broken", "faulty s.faulty", "failing bare", "stale s.late", "stale s.undone"),
+        *("silent s.dead", "quarantine s.flags", "quarantine s.returns", "warning s.warned", "warning s.warned"),
+    ]
+
+
+def test_a_blocked_source_says_since_when_why_and_whose(status):
+    code, text = status("--owner", "payments")
+    assert code == 1
+    assert re.sub(r"since [\d :-]+ UTC", "since THEN", text).splitlines() == [
+        "Target: dev",
+        "",
+        "BLOCKED s.orders, since THEN (48 hours)",
         "  2 batches were stopped, and none has landed since.",
-        "  - not_null(email): expected not_null.email to hold; 3 rows",
+        "  - not_null(email): expected email to have a value; found 1 bad row",
         "  Owner: payments",
-        "  Next: fix the data or the contract, then try it with `dq check shop.orders FILE`",
+        "  Next: fix the data or the contract, then try it with `dq check s.orders FILE --target dev`",
         "",
         "Blocked: 1",
     ]
-    document = json.loads(status("--json")[1])
-    assert document["blocked"] and document["problems"][0]["owners"] == ["payments"]
 
 
-def test_a_held_back_model_stays_until_it_is_built(history, status):
-    history.run("revenue", "build", "blocked", {"not_null.total": "fail"}, hours_ago=3)
-    history.run("revenue", "test", "passed", {"not_null.total": "pass"}, hours_ago=2)
-    history.run("revenue", "build", "failed", hours_ago=1)
-    assert standing(history) == [("held back", "revenue", 3)]
-    code, text = status()
-    assert code == 1 and "Owner: payments, finance" in text and "dbt build --select revenue+" in text
-    history.run("revenue", "build", "passed", {"not_null.total": "pass"})
-    assert standing(history) == []
+def test_every_command_names_the_target(shop, status):
+    with shop.gate.history() as con:
+        page = report(shop.gate.project, con, ago(0))
+    data = re.search('type="application/json">(.*?)</script>', page)[1]
+    quoted = re.findall(r"(?:run|with|Next:) `((?:dq|dbt) [^`]+)`", status()[1])
+    whole = re.findall(r'"(dq (?:undo|batches|quarantine) .*?)",?["}]', data)
+    assert len(quoted) == 14 and len(whole) > 30
+    assert [command for command in quoted + whole if not command.endswith(" --target dev")] == []
 
 
-def test_tables_that_the_audit_does_not_reach_are_listed_and_are_no_problem(tmp_path, monkeypatch, capsys):
-    history = History(
-        tmp_path,
-        a_table("bare", "unique.id", materialized="table"),
-        a_table("codes", "unique.id", materialized="seed", owner="crm"),
-        a_table("hooked", "unique.id", materialized="table", audited=True),
-        a_table("soft", a_test("unique.id", severity="warn"), materialized="table"),
-        a_table("staged", "unique.id", materialized="view"),
-        a_table("shop.orders", "unique.id"),
+def test_no_history_is_not_called_healthy(shop, status):
+    shop.warehouse.unlink()
+    assert status("--owner", "crm") == (
+        0,
+        "Target: dev\n\nNo run is recorded yet. Start with `dq load` or `dq test`.\n",
     )
-    status = partial(history.dq, monkeypatch, capsys, "status")
-    code, text = status()
-    assert code == 0 and "\n\nNOT AUDITED bare, codes\n" in text
-    assert json.loads(status("--json", "--owner", "crm")[1])["unaudited"] == ["codes"]
-    assert standing(history) == []
-    tables = facts(history.project, history.con, [], dt.datetime.now(dt.timezone.utc))["tables"]
-    assert [table["name"] for table in tables if "audit" in table["gaps"]] == ["bare", "codes"]
+    load(shop.gate, "dead", [{"id": 1}])
+    assert status("--owner", "crm") == (0, "Target: dev\n\nNothing is blocked, stale, failing or in quarantine.\n")
 
 
-def test_a_model_that_did_not_build(history):
-    history.run("revenue", "build", "failed", {"unique.day": "skipped"}, hours_ago=2)
-    assert standing(history) == [("not built", "revenue", 2)]
+def test_a_block_and_a_crash_stand_until_a_batch_lands(shop):
+    assert standing(shop, "s.crashed") == [("crashed", 0)]
+    load(shop.gate, "crashed", [{"id": None}], 0.5)
+    assert standing(shop, "s.crashed") == [("blocked", 12)]
+    load(shop.gate, "crashed", [{"id": 5}], batch_id="good")
+    assert standing(shop, "s.crashed") == []
+    shop.gate.undo("s.crashed", "good", "it was not")
+    assert standing(shop, "s.crashed") == [("blocked", 12)]
 
 
-def test_a_failing_test_stays_until_that_test_passes(history, status):
-    history.run("revenue", "test", "warned", {"unique.day": "warn"}, hours_ago=9)
-    history.run("revenue", "build", "failed", {"unique.day": "fail"}, hours_ago=8)
-    history.run("revenue", "test", "failed", {"unique.day": "error"}, hours_ago=7)
-    history.run("revenue", "test", "passed", {"not_null.total": "pass", "unique.day": "skipped"}, hours_ago=6)
-    assert standing(history) == [("failing", "revenue", 8)] and status()[0] == 0
-    history.run("revenue", "test", "warned", {"unique.day": "warn"}, hours_ago=5)
-    assert standing(history) == [("warning", "revenue", 9)]
-    history.run("revenue", "test", "passed", {"unique.day": "pass"})
-    assert standing(history) == []
+def test_a_test_of_the_stored_table_ends_no_block_and_no_hold_back(shop):
+    shop.gate.test()
+    assert standing(shop, "s.orders") == [("blocked", 48)]
+    assert standing(shop, "revenue") == [("held back", 0)]
+    assert found(shop, "revenue")[0].owners == ["finance", "audit"]
+    assert reported(shop, "revenue")["checks"][0]["latest"] == {"new version": "fail", "stored table": "pass"}
+    assert found(shop, "broken")[1].summary == "1 test could not run. The table may not be built yet."
 
 
-def test_a_test_that_could_not_run_says_nothing_of_rows(history, status):
-    history.run("revenue", "test", "failed", {"unique.day": "error"})
-    assert "1 test could not run. The table may not be built yet." in status()[1]
+def test_a_failing_test_stays_until_it_passes_and_keeps_its_start(shop):
+    change(shop, "insert into raw.weekly (id) values (null); delete from dq.check_results where layer = 'warehouse'")
+    for days in (4, 3, 2):
+        shop.gate.test(as_of=ago(days))
+    assert standing(shop, "s.weekly") == [("failing", 96)]
+    assert standing(shop, "s.weekly", shop.edited("s.weekly", tests=())) == []
+    assert shop.dq("history", "prune", "--older-than", "1h") == 0
+    assert standing(shop, "s.weekly") == [("failing", 96)]
+    change(shop, "delete from raw.weekly where id is null")
+    shop.gate.test()
+    assert standing(shop, "s.weekly") == []
 
 
-def test_what_left_the_project_is_not_shown(history):
-    history.run("shop.gone", "load", "blocked")
-    history.reject("shop.gone", 3)
-    history.run("revenue", "test", "failed", {"unique.removed": "fail"})
-    assert standing(history) == []
+def test_a_table_that_left_the_project_is_not_shown(shop):
+    with shop.gate.history() as con:
+        assert problems(shop.gate.project._replace(tables={}), con, ago(0)) == []
 
 
-def test_sources_go_stale_after_their_last_landing(history):
-    history.run("shop.orders", "load", "passed", hours_ago=30)
-    history.run("shop.orders", "load", "passed", hours_ago=300)  # a backfill
-    history.run("shop.orders", "test", "passed", {FRESH.id: "pass"}, hours_ago=10)
-    history.run("shop.stock", "load", "passed", hours_ago=13)
-    history.run("shop.stock", "load", "already_loaded")
-    assert standing(history) == [("stale", "shop.orders", 4), ("stale", "shop.stock", 1)]
-    history.run("shop.orders", "test", "passed", {FRESH.id: "pass"}, hours_ago=1)  # so something else feeds it
-    history.run("shop.stock", "freshness", "warned", {OWN_FRESH.id: "warn"})
-    assert standing(history) == [("stale", "shop.stock", 0)]
-    history.run("shop.stock", "load", "passed")
-    assert standing(history) == []
+def test_a_feed_that_breaks_its_rhythm_is_silent(shop):
+    assert standing(shop, "s.dead") == [("silent", 41 * 24)]
+    assert standing(shop, "s.weekly") == []
+    assert standing(shop, "s.weekly", in_days=9) == [("silent", 6 * 24)]
+    assert standing(shop, "s.orders", in_days=9) == [("blocked", 48)]
+    load(shop.gate, "dead", [{"id": 1}])
+    assert standing(shop, "s.dead") == []
 
 
-def test_quarantine_and_warnings_block_nothing(history, status):
-    history.run("shop.orders", "load", "quarantined", {"learned_volume": "warn", "not_null.email": "quarantine"})
-    history.reject("shop.orders", 1200, hours_ago=50)
-    history.reject("shop.orders", 5, "type(amount)")
-    history.reject("shop.orders", 9000, "key(id)", hours_ago=99, status="superseded")
-    assert standing(history) == [("quarantine", "shop.orders", 50), ("warning", "shop.orders", 0)]
-    code, text = status()
-    assert code == 0 and "1,205 rows waiting in quarantine, most often for not_null(email)" in text
+def test_stale_is_since_the_data_expired_however_often_it_is_tested(shop):
+    assert standing(shop, "s.late") == [("stale", 5 * 24 - 26)]
+    load(shop.gate, "late", [{"at": ago(30)}], 30)  # a backfill
+    shop.gate.test()
+    assert standing(shop, "s.late") == [("stale", 5 * 24 - 26)]
+    load(shop.gate, "late", [{"at": ago(0)}])
+    assert standing(shop, "s.late") == []
 
 
-def test_one_owners_status(history, status):
-    history.run("shop.orders", "load", "blocked")
-    assert status("--owner", "finance")[0] == 0 and status("--owner", "payments")[0] == 1
-    assert status("--owner", "payment") == (2, "Nothing has the owner 'payment'. Choose from: finance, payments.\n")
+def test_a_pass_shows_that_something_else_feeds_the_table(shop):
+    change(shop, 'insert into raw.late ("at") values (now())')
+    shop.gate.test()
+    assert standing(shop, "s.late") == []
+    assert standing(shop, "s.late", in_days=2) == [("stale", -26)]
 
 
-def test_a_faulty_contract_is_shown_with_its_history(tmp_path):
-    history = History(tmp_path, a_table("shop.orders", fault="sources.yml:4: no such setting"))
-    history.run("shop.orders", "test", "failed", {"unique.id": "fail"})
-    assert standing(history) == [("faulty", "shop.orders", None), ("failing", "shop.orders", 0)]
+def test_a_sources_own_freshness_sets_a_limit_too(shop):
+    load(shop.gate, "stock", [{"at": ago(1)}], 1)
+    assert standing(shop, "s.stock") == [("stale", 12)]
 
 
-@settings(derandomize=True, max_examples=25, deadline=None)
-@given(st.lists(st.sampled_from(["passed", "blocked", "crashed", "already_loaded"]), min_size=1, max_size=6))
-def test_any_run_of_loads(statuses):
-    history = History(".", a_table("s.t"))
-    loads = list(zip(statuses, range(len(statuses), 0, -1), strict=True))
-    for status, age in loads:
-        history.run("s.t", "load", status, hours_ago=age)
-    blocks = [
-        age
-        for status, age in takewhile(lambda load: load[0] in ("blocked", "crashed"), loads[::-1])
-        if status == "blocked"
-    ]
-    expected = [("blocked", "s.t", max(blocks))] if blocks else []
-    assert standing(history) == expected + [("crashed", "s.t", 1)] * (statuses[-1] == "crashed")
+def test_a_run_dated_in_the_future_counts_from_when_it_was_recorded(shop):
+    assert standing(shop, "s.mistyped", in_days=4) == [("silent", 0)]
+    shop.gate.test(as_of=ago(-3650))
+    assert standing(shop, "s.warned")[-1] == ("warning", 0)
+    change(shop, "delete from raw.warned")
+    shop.gate.test()
+    assert [problem.layer for problem in found(shop, "s.warned")] == ["gate"]
+
+
+def test_an_undone_batch_is_not_the_latest_data_and_its_warning_is_over(shop):
+    assert standing(shop, "s.undone") == [("stale", 9 * 24 - 26)]
+    table = reported(shop, "s.undone")
+    assert table["last"]["at"] == pytest.approx(ago(9).timestamp(), abs=3600)
+    assert [(batch["id"], batch["verdict"]) for batch in table["batches"]] == [("wrong", "undone"), ("fine", "passed")]
+    assert table["batches"][0]["note"] == "Undone: sent in cents"
+    assert {check["latest"]["last batch"] for check in table["checks"]} == {"pass"}
+
+
+@pytest.mark.parametrize(
+    ("owner", "code", "tables"),
+    [
+        ("growth", 1, ["s.orders", "s.undone", "s.warned", "s.warned"]),  # of one check on each
+        ("support", 0, ["s.returns"]),
+        ("crm", 0, ["s.dead"]),
+    ],
+)
+def test_an_owner_sees_what_stops_a_table_that_they_have_a_check_on(status, owner, code, tables):
+    said, text = status("--owner", owner, "--json")
+    assert (said, [problem["table"] for problem in json.loads(text)["problems"]]) == (code, tables)
+
+
+def test_a_tables_owner_sees_its_checks_problems_and_a_misspelt_one_is_refused(status):
+    assert "QUARANTINE s.returns" in status("--owner", "stock")[1]
+    code, text = status("--owner", "payment")
+    assert code == 2 and text.startswith("Nothing has the owner 'payment'. Choose from: ") and "payments" in text
+
+
+def test_the_quarantine_follows_a_renamed_owner(shop):
+    [test] = shop.gate.project.tables["s.returns"].tests
+    renamed = shop.edited("s.returns", tests=(replace(test, owner="care"),))
+    assert [problem.owners for problem in found(shop, "s.returns", renamed)] == [["care"]]
+    without_the_test = shop.edited("s.returns", tests=(), owner="depot")
+    assert [problem.owners for problem in found(shop, "s.returns", without_the_test)] == [["depot"]]
+
+
+def test_pruning_changes_no_problem_and_leaves_no_false_score(shop, status):
+    scores = "select day, pass_rate from dq.health_by_day where checks > 0 order by day"
+    before = (status("--json"), query(shop.folder, scores))
+    for age in ("1d", "30d"):
+        assert shop.dq("history", "prune", "--older-than", age) == 0
+    status()
+    assert (status("--json"), query(shop.folder, scores)) == (before[0], before[1][-3:])  # one is the mistyped day
+    assert [len(score["judged"]) for score in reported(shop, "s.orders")["scores"]] == [2, 2, 2]
+    assert reported(shop, "s.dead")["days"] == "1"
+
+
+def test_a_blocked_batch_keeps_its_evidence_however_many_come_after(shop):
+    for number in range(11):
+        load(shop.gate, "orders", orders(9000 + 2 * number, 2))
+    table = reported(shop, "s.orders")
+    [broken] = [batch for batch in table["batches"] if batch["id"] == "broken"]
+    assert (len(table["batches"]), table["batchCount"]) == (13, 17)
+    assert [record[0] for record in broken["reasons"][0]["records"]] == ["7001", "7002"]
+
+
+def test_an_undo_is_offered_only_where_it_works(shop):
+    load(shop.gate, "merged", [{"id": 2, "n": 1}], batch_id="first")
+    newest, overwrites, first = reported(shop, "s.merged")["batches"]
+    assert "no longer kept" in overwrites["note"] and "has the same id" in first["note"]
+    assert shop.dq("undo", "s.merged", "overwrites", "--reason", "WHY") == 2
+    assert newest["undo"] == "dq undo s.merged first --reason WHY --target dev"
+    assert shop.dq(*shlex.split(newest["undo"])[1:-2]) == 0  # another way to name the target would take a parse
+    assert query(shop.folder, "select id from raw.merged") == [(1,)]
+
+
+def test_no_sensitive_value_is_in_the_report(shop):
+    def page(project):
+        with shop.gate.history() as con:
+            return report(project, con, ago(0))
+
+    assert '"7001"' in page(shop.gate.project) and CARD not in page(shop.gate.project)
+    marked_since = shop.edited("s.orders", columns=(Column("id", sensitive=True), Column("email")))
+    assert '"7001"' not in page(marked_since)
+    assert '"7001"' not in page(shop.edited("s.orders", tests=(), fault="sources.yml:4 is wrong"))
+
+
+def test_a_history_of_format_1_is_read(shop, tmp_path):
+    with gzip.open(ROOT / "tests/python/format_1/warehouse.duckdb.gz") as packed, open(tmp_path / "old", "wb") as file:
+        shutil.copyfileobj(packed, file)
+    project = shop.gate.project._replace(tables={"s.appended": Contract("s.appended")})
+    with duckdb.connect(tmp_path / "old") as con:
+        con.execute("use dq")
+        [table] = facts(project, con, problems(project, con, ago(0)), ago(0))["tables"]
+    assert table["quarantine"]["rows"] == 15 and table["batches"][0]["undo"].startswith("dq undo s.appended ")
+
+
+def test_the_report_grows_with_days_not_runs(shop):
+    change(
+        shop,
+        """
+        create macro hourly(name) as table
+            select * exclude (hour) replace (run_id || hour as run_id, run_at - to_hours(hour) as run_at)
+            from query_table(name), range(1, 400 * 24) hours(hour)
+            where run_id in (select run_id from dq.runs where batch_id in ('day-3', 'broken'));
+        insert into dq.check_results from hourly('dq.check_results');
+        insert into dq.runs from hourly('dq.runs');
+        """,
+    )
+    table = reported(shop, "s.orders")
+    assert table["batchCount"] > 19_000 and len(table["days"]) == 365
+    assert len(json.dumps(table)) < 35_000
+
+
+def test_a_report_that_cannot_be_written(shop, capsys, tmp_path):
+    assert shop.dq("report", "--output", tmp_path) == 2
+    assert capsys.readouterr().err.endswith("Choose a file with --output.\n")
