@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import datetime as dt
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from python_gate.contract import Contract, Project, Test
 from python_gate.outputs.problem import Problem, command, owners_of
+from python_gate.outputs.samples import shown_words
 from python_gate.outputs.wording import clip
 from python_gate.result import plural
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+_TYPE_FAILURE = re.compile(r"\btype\((.*?)\)(?=; |$)", re.DOTALL)
 _OPEN = """
     select table_name, coalesce(reject_reason, 'no given reason') as reason, rejected.owner, count(*) as n,
         min(least(rejected_at, recorded_at))
@@ -37,7 +40,8 @@ def waiting(project: Project, con: DuckDBPyConnection) -> dict[str, list[Waiting
     groups = defaultdict(list)
     for name, reason, owner, rows, oldest in con.execute(_OPEN).fetchall():
         if table := project.tables.get(name):
-            groups[name].append(Waiting(reason, _todays_owner(table, reason, owner), rows, oldest))
+            shown = _shown_reason(project, table, reason)
+            groups[name].append(Waiting(shown, _todays_owner(table, reason, owner), rows, oldest))
     return groups
 
 
@@ -57,6 +61,11 @@ def rows_by_reason(groups: list[Waiting]) -> list[tuple[str, int]]:
     for group in groups:
         counts[group.reason] += group.rows
     return counts.most_common()
+
+
+def _shown_reason(project: Project, table: Contract, reason: str) -> str:
+    """A column that failed its type may have got its name from the data."""
+    return _TYPE_FAILURE.sub(lambda found: f"type({shown_words(project, table, 'type', found[1])})", reason)
 
 
 def _todays_owner(table: Contract, reason: str, stored: str | None) -> str | None:

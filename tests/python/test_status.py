@@ -260,6 +260,14 @@ def test_no_sensitive_value_is_in_the_report(shop):
     assert '"7001"' not in page(shop.edited("s.orders", tests=(), fault="sources.yml:4 is wrong"))
 
 
+def test_a_column_that_came_with_sensitive_data_is_not_named(shop):
+    load(shop.gate, "returns", [{"id": 20, "n": 1, "ann@b.c": 1}], batch_id="adds")
+    load(shop.gate, "returns", [{"id": 21, "n": 1, "ann@b.c": "text"}, {"id": 22, "n": 1, "ann@b.c": "2"}])
+    assert "type(ann@b.c)" in json.dumps(reported(shop, "s.returns")["quarantine"])
+    marked = shop.edited("s.returns", columns=(Column("id", sensitive=True),))
+    assert "ann@b.c" not in json.dumps(reported(shop, "s.returns", marked))
+
+
 def test_a_history_of_format_1_is_read(shop, tmp_path):
     with gzip.open(ROOT / "tests/python/format_1/warehouse.duckdb.gz") as packed, open(tmp_path / "old", "wb") as file:
         shutil.copyfileobj(packed, file)
