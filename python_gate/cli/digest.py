@@ -32,6 +32,9 @@ def run(args: argparse.Namespace) -> int:
         with outbox.sending() as state:
             messages = digest.post(state)
         outcome = f"Sent {plural(outbox.delivered, 'message')}."
-        outcome += f" {outbox.undelivered:,} could not be sent; the next run tries again." * bool(outbox.undelivered)
+        if outbox.undelivered:
+            outcome += f" {outbox.undelivered:,} could not be sent; the next run tries again."
+        if outbox.refused:
+            outcome += f" {outbox.refused:,} refused as invalid, and given up."
     print("\n\n".join(map(str, messages)) or "There is nothing new to tell.", outcome, sep="\n\n")
     return 0

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
+from python_gate.outputs.muting import muted
+
 SLACK, APPRISE = "DQ_SLACK_WEBHOOK", "DQ_NOTIFY"
-# These open an incident for any message, so good news and digests would wake someone.
-PAGERS = ("pagerduty://", "opsgenie://", "pagertree://")
+INVALID_STATUSES = (400, 413, 422)  # HTTP's answers that blame the message, and not the channel
 
 
 @dataclass(frozen=True)
@@ -25,11 +23,13 @@ class Message:
 
 
 class Undelivered(Exception):
-    """Its text holds no secret. `wait` is the seconds that the service asked for."""
+    """Its text holds no secret."""
 
-    def __init__(self, reason: str, wait: float = 0) -> None:
+    def __init__(self, reason: str, *, wait: float = 0, is_down: bool = False, is_invalid: bool = False) -> None:
         super().__init__(reason)
-        self.wait = wait
+        self.wait = wait  # the seconds that the service asked for
+        self.is_down = is_down  # the channel would take no other message either
+        self.is_invalid = is_invalid  # the service will never take this one
 
 
 def configured() -> dict[str, str]:
@@ -44,47 +44,32 @@ def configured() -> dict[str, str]:
 
 def of_owner(owner: str | None, kind: str) -> list[str]:
     """The owner's own channels that take this kind of message, else the default ones."""
-    usable = [name for name, url in configured().items() if kind == "page" or not url.startswith(PAGERS)]
+    urls = configured()
 
     def ending(suffix: str) -> list[str]:
-        return [name for name in usable if name.partition("#")[0] in (SLACK + suffix, APPRISE + suffix)]
+        names = [name for name in urls if name.partition("#")[0] in (SLACK + suffix, APPRISE + suffix)]
+        return [name for name in names if kind == "page" or not _is_pager(name, urls[name])]
 
     return ending("_" + re.sub(r"[\W_]+", "_", owner or "").strip("_").upper()) or ending("")
 
 
-def send(channel: str, url: str, message: Message) -> None:
-    with _muted():
-        if channel.startswith(SLACK):
-            from python_gate.outputs.slack import post
-
-            post(url, message)
-        else:
-            _apprise(url, message)
-
-
-def _apprise(url: str, message: Message) -> None:
-    import apprise
-
-    services = apprise.Apprise(asset=apprise.AppriseAsset(app_id="DQ Gate", app_desc="DQ Gate", async_mode=False))
-    if not services.add(url):
-        raise Undelivered("it is not a URL that Apprise knows")
-    kind = {"page": "failure", "recovery": "success", "digest": "info"}[message.kind]
-    if not services.notify(message.body, message.title, notify_type=apprise.NotifyType(kind), body_format="text"):
-        raise Undelivered("the service refused it or could not be reached")
-
-
-@contextmanager
-def _muted() -> Iterator[None]:
-    """These libraries log the URLs that they call."""
-
-    def drop(record: logging.LogRecord) -> bool:
+def _is_pager(channel: str, url: str) -> bool:
+    """Good news and digests would wake someone there."""
+    if channel.startswith(SLACK):
         return False
+    from python_gate.outputs import services
 
-    loggers = [logging.getLogger(name) for name in ("apprise", "urllib3.connectionpool", "urllib3.connection")]
-    for logger in loggers:
-        logger.addFilter(drop)
-    try:
-        yield
-    finally:
-        for logger in loggers:
-            logger.removeFilter(drop)
+    return services.is_pager(url)
+
+
+def send(channel: str, url: str, message: Message, reached: set[str]) -> None:
+    """`reached` has the recipients that need not get it again, for a URL that has several."""
+    if channel.startswith(SLACK):
+        from python_gate.outputs import slack
+
+        with muted():
+            slack.post(url, message)
+    else:
+        from python_gate.outputs import services
+
+        services.post(url, message, reached)

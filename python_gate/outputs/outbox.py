@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from python_gate.outputs import channels
 from python_gate.outputs.channels import Message, Undelivered
@@ -24,7 +24,14 @@ LEASE = 2 * (BUDGET + PATIENCE)  # after this, the messages of a run that died w
 PACE = 1  # Slack takes one message a second
 KEPT = 7 * 86400
 
-Letter = dict[str, Any]  # id, channel, topic, message, posted, due
+Letter = dict[str, Any]  # id, channel, topic, message, posted, due; after a try, the recipients that it has reached
+
+
+class Try(NamedTuple):
+    """How sending one letter went."""
+
+    error: Undelivered | None
+    reached: frozenset[str]
 
 
 @dataclass
@@ -51,7 +58,7 @@ class Outbox:
 
     def __init__(self, folder: Path | None) -> None:
         self.path = folder / "alerts.json" if folder else None
-        self.delivered = self.undelivered = 0
+        self.delivered = self.undelivered = self.refused = 0
 
     def read(self) -> State:
         try:
@@ -74,37 +81,47 @@ class Outbox:
         self.undelivered = len(ours)
         if not due:
             return
-        sent, waits = self._deliver(due, urls)
-        self.delivered, self.undelivered = len(sent), len(ours) - len(sent)
+        tries = self._deliver(due, urls)
+        done = {key for key, each in tries.items() if not each.error or each.error.is_invalid}
+        self.delivered = sum(not each.error for each in tries.values())
+        self.refused = len(done) - self.delivered
+        self.undelivered = len(ours) - len(done)
+        leased = {letter["id"] for letter in due}
         with self._locked() as state:
-            state.not_before.update(waits)
-            state.letters = [letter for letter in state.letters if letter["id"] not in sent]
-            tried = {letter["id"] for letter in due}
+            state.letters = [letter for letter in state.letters if letter["id"] not in done]
             for letter in state.letters:
-                if letter["id"] in tried:
+                if letter["id"] in leased:
                     letter["due"] = 0
+                if tried := tries.get(letter["id"]):
+                    letter["reached"] = sorted(tried.reached)
+                    if tried.error and tried.error.wait:
+                        state.not_before[letter["channel"]] = time.time() + tried.error.wait
 
-    def _deliver(self, letters: list[Letter], urls: dict[str, str]) -> tuple[set[str], dict[str, float]]:
-        """Send each channel's letters in order, up to its first failure. Channels don't wait for one another."""
+    def _deliver(self, letters: list[Letter], urls: dict[str, str]) -> dict[str, Try]:
+        """Send each channel's letters in order, unless it is down. Channels don't wait for one another."""
         queues: dict[str, list[Letter]] = {}
-        for letter in letters:
+        # Letters that only some recipient still lacks go last, so that they can't use up the time of new ones.
+        for letter in sorted(letters, key=lambda letter: bool(letter.get("reached"))):
             queues.setdefault(letter["channel"], []).append(letter)
-        sent: set[str] = set()
-        waits: dict[str, float] = {}
+        tries: dict[str, Try] = {}
         start = time.monotonic()
         while queues and time.monotonic() - start < BUDGET:
-            time.sleep(PACE if sent else 0)
+            time.sleep(PACE if tries else 0)
             heads = {name: queue.pop(0) for name, queue in queues.items()}
-            for name, error in _send_at_once(heads, urls).items():
-                if error:
-                    retry = "the next run tries again" if self.path else "check that variable"
-                    log.warning("an alert to %s was not delivered (%s); %s", name, error, retry)
-                    waits[name] = time.time() + error.wait
-                else:
-                    sent.add(heads[name]["id"])
-                if error or not queues[name]:
+            for name, tried in _send_at_once(heads, urls).items():
+                tries[heads[name]["id"]] = tried
+                if tried.error:
+                    self._warn(name, tried)
+                if not queues[name] or (tried.error and tried.error.is_down):
                     del queues[name]
-        return sent, waits
+        return tries
+
+    def _warn(self, channel: str, tried: Try) -> None:
+        step = "the next run tries again" if self.path else "check that variable"
+        if tried.error and tried.error.is_invalid:
+            step = "the service calls it or an address invalid, so it is given up; see `dq status`"
+        whom = f"some recipients of {channel}" if tried.reached else channel
+        log.warning("an alert to %s was not delivered (%s); %s", whom, tried.error, step)
 
     @contextmanager
     def _locked(self) -> Iterator[State]:
@@ -132,13 +149,15 @@ class Outbox:
         self.path = None
 
 
-def _send_at_once(letters: dict[str, Letter], urls: dict[str, str]) -> dict[str, Undelivered | None]:
+def _send_at_once(letters: dict[str, Letter], urls: dict[str, str]) -> dict[str, Try]:
     """Daemon threads, since a socket's timeout bounds neither a name lookup nor a trickling answer."""
-    errors: dict[str, Undelivered | None] = dict.fromkeys(letters, Undelivered(f"no answer in {PATIENCE} seconds"))
+    silence = Undelivered(f"no answer in {PATIENCE} seconds", is_down=True)
+    errors: dict[str, Undelivered | None] = dict.fromkeys(letters, silence)
+    reached = {name: set(letter.get("reached", ())) for name, letter in letters.items()}
 
     def send(name: str) -> None:
         try:
-            channels.send(name, urls[name], _dated(letters[name]))
+            channels.send(name, urls[name], _dated(letters[name]), reached[name])
             errors[name] = None
         except Exception as error:
             errors[name] = error if isinstance(error, Undelivered) else Undelivered(type(error).__name__)
@@ -149,7 +168,7 @@ def _send_at_once(letters: dict[str, Letter], urls: dict[str, str]) -> dict[str,
         thread.start()
     for thread in threads:
         thread.join(max(0, deadline - time.monotonic()))
-    return dict(errors)
+    return {name: Try(errors[name], frozenset(reached[name])) for name in letters}
 
 
 def _dated(letter: Letter) -> Message:

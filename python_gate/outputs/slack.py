@@ -9,7 +9,7 @@ from typing import Any
 
 import requests
 
-from python_gate.outputs.channels import Message, Undelivered
+from python_gate.outputs.channels import INVALID_STATUSES, Message, Undelivered
 
 HEADER, SECTION = 150, 3000  # Slack's limits, in characters
 SECTIONS = 4  # Slack refuses much more text than this, though it allows 50 blocks
@@ -22,7 +22,7 @@ def post(url: str, message: Message) -> None:
         try:
             response = requests.post(url, json=payload(message), timeout=TIMEOUT, allow_redirects=False)
         except requests.RequestException as error:  # its text holds the URL
-            raise Undelivered(type(error).__name__) from None
+            raise Undelivered(type(error).__name__, is_down=True) from None
         status = response.status_code
         if 200 <= status < 300:
             return
@@ -31,7 +31,8 @@ def post(url: str, message: Message) -> None:
         if (status != 429 and status < 500) or wait > LONGEST_WAIT or attempt == ATTEMPTS:
             # Slack answers with a code such as `no_service`; a proxy's page might repeat the URL.
             code = f" {response.text}" if re.fullmatch(r"[a-z_]{1,50}", response.text) else ""
-            raise Undelivered(f"HTTP {status}{code}", wait)
+            is_down = wait > 0 or status == 429 or status > 500
+            raise Undelivered(f"HTTP {status}{code}", wait=wait, is_down=is_down, is_invalid=status in INVALID_STATUSES)
         time.sleep(max(wait, 1))
 
 

@@ -4,11 +4,13 @@ import html
 import json
 import logging
 import os
+import pkgutil
 import socket
 import subprocess
 import sys
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 from aiosmtpd.controller import Controller
@@ -300,7 +302,100 @@ def test_email_through_apprise(slack, tmp_path, monkeypatch, caplog):
     assert not slack.posts and "s3cr3t" not in caplog.text
 
 
-def test_a_pager_gets_pages_only(slack, monkeypatch):
-    monkeypatch.setenv("DQ_NOTIFY_PAYMENTS", "pagerduty://key@token")
+@pytest.mark.parametrize("status", [400, 403, 500])
+@pytest.mark.parametrize("through", ["slack", "apprise"])
+def test_a_refused_message_blocks_no_other_and_an_invalid_one_is_given_up(
+    slack, tmp_path, monkeypatch, caplog, through, status
+):
+    monkeypatch.setattr("python_gate.outputs.slack.ATTEMPTS", 1)
+    monkeypatch.setattr(outbox, "PATIENCE", 60)
+    if through == "apprise":
+        monkeypatch.delenv("DQ_SLACK_WEBHOOK")
+        monkeypatch.setenv("DQ_NOTIFY", slack.root.replace("http", "json"))
+    slack.answers.append((status, {}, "invalid_payload"))
+    announce([result(check(), table="first"), result(check(owner="growth"), table="second", owner="growth")], tmp_path)
+    announce([], tmp_path)
+    tables = [(post.get("title") or post["text"]).split()[1] for post in slack.posts]
+    assert tables == (["second:"] if status == 400 else ["second:", "first:"])
+    assert ("given up" in caplog.text) == (status == 400)
+
+
+def test_a_channel_that_is_down_is_tried_once_a_run(slack, tmp_path):
+    slack.answers.append((429, {"Retry-After": "30"}, "rate_limited"))
+    announce([result(check(owner="growth"))], tmp_path)
+    assert len(slack.times) == 1
+
+
+@pytest.fixture
+def mail(monkeypatch):
+    """`refusals` has the server's answer by address, and `got` each mail's recipient and table."""
+    mail = SimpleNamespace(refusals={}, got=[], port=unused_port())
+
+    class Inbox:
+        async def handle_RCPT(self, server, session, envelope, address, options):
+            if address not in mail.refusals:
+                envelope.rcpt_tos.append(address)
+            return mail.refusals.get(address, "250 OK")
+
+        async def handle_DATA(self, server, session, envelope):
+            table = email.message_from_bytes(envelope.content)["Subject"].split()[1]
+            mail.got += [f"{address.partition('@')[0]} {table}" for address in envelope.rcpt_tos]
+            return "250 OK"
+
+    monkeypatch.setattr(outbox, "PATIENCE", 60)
+    monkeypatch.setattr(outbox, "PACE", 0)
+    server = Controller(Inbox(), hostname="127.0.0.1", port=mail.port)
+    server.start()
+    yield mail
+    server.stop()
+
+
+@pytest.mark.parametrize("others", [",dead@example.com", "&cc=dead@example.com", "&bcc=dead@example.com"])
+@pytest.mark.parametrize(("refusal", "late"), [("550 No such user", []), ("451 Later", ["dead a:", "dead b:"])])
+def test_each_recipient_gets_each_page_once(mail, tmp_path, monkeypatch, others, refusal, late):
+    monkeypatch.setenv("DQ_NOTIFY", f"mailto://127.0.0.1:{mail.port}?from=dq@example.com&to=live@example.com{others}")
+    mail.refusals["dead@example.com"] = refusal
+    for table in "ab":
+        announce([result(check(), table=table)], tmp_path)
+    assert "example.com" not in (tmp_path / "alerts.json").read_text()
+    mail.refusals.clear()
+    announce([], tmp_path)
+    assert mail.got == ["live a:", "live b:", *late]
+
+
+def test_a_new_page_goes_before_those_that_one_recipient_lacks(mail, tmp_path, monkeypatch):
+    url = f"mailto://127.0.0.1:{mail.port}?from=dq@example.com&to=live@example.com,slow@example.com"
+    monkeypatch.setenv("DQ_NOTIFY", url)
+    mail.refusals["slow@example.com"] = "451 Later"
+    announce([result(check(), table="a")], tmp_path)
+    mail.refusals.clear()
+    announce([result(check(), table="b")], tmp_path)
+    assert mail.got[-1] == "slow a:"
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "pagerduty://key@token",
+        "PagerDuty://key@token",
+        "opsgenie://key",
+        "jira://key",
+        "victorops://route@key",
+        "https://alert.victorops.com/integrations/generic/20131114/alert/key/route",
+        "signl4://secret",
+        "spike://" + "a" * 32,
+    ],
+)
+def test_a_pager_gets_pages_only(slack, monkeypatch, url):
+    """Nothing is sent: this only asks where a message would go."""
+    monkeypatch.setenv("DQ_NOTIFY_PAYMENTS", url)
     assert channels.of_owner("payments", "page") == ["DQ_NOTIFY_PAYMENTS"]
     assert channels.of_owner("payments", "recovery") == channels.of_owner("payments", "digest") == ["DQ_SLACK_WEBHOOK"]
+
+
+def test_every_pager_is_a_module_of_apprise():
+    import apprise.plugins
+
+    from python_gate.outputs.services import PAGERS
+
+    assert PAGERS.issubset(module.name for module in pkgutil.iter_modules(apprise.plugins.__path__))
