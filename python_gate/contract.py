@@ -96,8 +96,7 @@ class Test:
     inherit: bool = True
     reads_sensitive: bool = False  # another table that it reads has a sensitive column, or comes from one that has
     hides_count: bool = False  # its `fail_calc` may give a sensitive value
-    # Its arguments as they are written, if `env_var` fills in one of them or a setting. Messages have only these.
-    written_arguments: Mapping[str, Any] | None = None
+    as_written: str | None = None  # what it expects, if `env_var` fills in an argument or a setting
     severity: str = "error"
     warning_fails: bool = False  # under dbt's `warn_error`
     warn_if: str = "!= 0"
@@ -119,17 +118,13 @@ class Test:
         return (self.fail_calc, self.warn_if, self.error_if, self.limit) == ("count(*)", "!= 0", "!= 0", None)
 
     @property
-    def uses_environment(self) -> bool:
-        return self.written_arguments is not None
-
-    @property
     def expected(self) -> str:
         """What it asks for, in words that hold no value of the environment."""
+        if self.as_written:
+            return self.as_written
         if not self.rule:
             return self.description or f"{self.name} to pass"
         words = self.rule.expects
-        if self.uses_environment:
-            return words
         if self.where:
             words += f", where {self.where}"
         if self.has_default_thresholds or not self.unique_id:  # a source's own freshness has its limits in its words

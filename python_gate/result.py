@@ -61,6 +61,7 @@ class Check:
     kind: CheckKind = "data"
     via: str | None = None  # the staging model whose test it is
     undeclared: tuple[str, ...] = ()  # those of `columns` whose names came with the data
+    lacks_rejects: bool = False  # it fails only for want of the rows that other checks rejected
 
     def without_data(self) -> Check:
         """With only counts and the project's own words: safe for alerts, metrics and schedulers."""
@@ -87,16 +88,17 @@ class Check:
     def message(self) -> str:
         return self.summary + (f": {', '.join(self.examples)}" if self.examples else "")
 
+    @property
+    def title(self) -> str:
+        title = f"{self.test} ({', '.join(self.columns)})" if self.columns else self.test
+        return f"{title} via {self.via}" if self.via else title
+
     def to_dict(self) -> dict[str, Any]:
         keys = ("name", "test", "columns", "status", "failures", "failing_rows", "owner", "message", "via")
         return {key: getattr(self, key) for key in keys}
 
     def __str__(self) -> str:
-        lines = [f"  {self.status.upper()} {self.test}"]
-        if self.columns:
-            lines[0] += f" ({', '.join(self.columns)})"
-        if self.via:
-            lines[0] += f" via {self.via}"
+        lines = [f"  {self.status.upper()} {self.title}"]
         if self.expected:
             lines.append(f"    expected {self.expected}")
         lines += [f"    {text}" for text in self.found.splitlines()]
@@ -126,6 +128,7 @@ class Result:
     replayable: int = 0  # of a repeat: its open rejects that today's contract lets through
     deleted: int = 0  # records for which `deleted_when` holds, and that were accepted
     left_out: tuple[str, ...] = ()  # the files of a list that had landed before
+    unselected: frozenset[str] = frozenset()  # of `dq test`: the ids of the table's tests that it left out
 
     def to_dict(self) -> dict[str, Any]:
         keys = ("table", "status", "batch_id", "rows", "loaded", "quarantined", "deleted", "skipped")
@@ -162,14 +165,39 @@ class Result:
             lines.append(self._what_became_of_the_rows())
         if self.left_out:
             lines.append(f"Left out, having landed before: {', '.join(self.left_out)}.")
-        skips = Counter(check.found for check in notable if check.status == "skipped")
-        lines += [str(check) for check in notable if check.status != "skipped" or skips[check.found] < 3]
-        lines += [f"  SKIPPED {count} checks: {reason}" for reason, count in skips.items() if count >= 3]
+        lines += self._failures([check for check in notable if check.status != "skipped"])
+        lines += _skips([check for check in notable if check.status == "skipped"])
         if owners := dict.fromkeys(check.owner for check in notable if check.owner and check.status != "skipped"):
             lines.append(f"Owner: {', '.join(owners)}")
         if self.next_step:
             lines.append(f"Next: {self.next_step}")
-        return "\n".join(lines)
+        return "\n".join(printable(line) for text in lines for line in text.split("\n"))
+
+    def _failures(self, failed: list[Check]) -> list[str]:
+        """Each cause once, with a line for every other check that it fails."""
+        effects: dict[int, list[Check]] = {}  # by the position of their cause
+        for position, check in enumerate(failed):
+            causes = (at for at, cause in enumerate(failed) if self._follows(check, cause, is_later=at < position))
+            cause = next(causes, None)
+            if cause is None:
+                effects.setdefault(position, [])
+            else:
+                effects.setdefault(cause, []).append(check)
+        lines = []
+        for position in sorted(effects):
+            lines.append(str(failed[position]))
+            lines += [printable(f"    also fails {each.title}  {each.location}".rstrip()) for each in effects[position]]
+        return lines
+
+    def _follows(self, check: Check, cause: Check, is_later: bool) -> bool:
+        """Whether the check fails on the same values as `cause`, or for want of the rows that were set aside."""
+        if check.status != cause.status:
+            return False
+        if cause.kind == "gate" and cause.test == "quarantine_rate":
+            judged_no_rows = cause.failing_rows == self.rows and check.kind == "freshness"
+            return check.lacks_rejects or judged_no_rows
+        has_same_rows = check.failing_rows == cause.failing_rows > 0 and check.examples == cause.examples
+        return is_later and has_same_rows and bool(check.examples) and check.columns == cause.columns
 
     def _what_became_of_the_rows(self) -> str:
         arrived = f"{plural(self.rows, 'row')} arrived"
@@ -195,6 +223,17 @@ class Result:
         if self.closed:
             text += f"; {plural(self.closed, 'earlier rejected row')} {would}closed as superseded"
         return f"{text}."
+
+
+def _skips(skipped: list[Check]) -> list[str]:
+    """Many with one reason get one line. So does a check of the gate's own, which needs nothing done."""
+    reasons = Counter(check.found for check in skipped)
+    lines = []
+    for check in skipped:
+        if reasons[check.found] < 3:
+            is_brief = check.kind == "gate" and not check.warns
+            lines.append(f"  SKIPPED {check.title}: {check.found}" if is_brief else str(check))
+    return lines + [f"  SKIPPED {count} checks: {reason}" for reason, count in reasons.items() if count >= 3]
 
 
 def printable(line: str) -> str:

@@ -72,9 +72,11 @@
     {% for record in (sample or [])[:3] %}
       {% set pairs = [] %}
       {% for name, value in record.items() %}
-        {% do pairs.append(name ~ '=' ~ ('null' if value is none else modules.re.sub('[\\x00-\\x1f\\x7f-\\x9f]', ' ', value))) %}
+        {% do pairs.append(name ~ '=' ~ ('null' if value is none else value)) %}
       {% endfor %}
-      {% do lines.append('      ' ~ pairs | join(', ') | truncate(300)) %}
+      {# A terminal would obey a control character, in a name as in a value. #}
+      {% set line = modules.re.sub('[\\x00-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069]', ' ', pairs | join(', ')) %}
+      {% do lines.append('      ' ~ line | truncate(300)) %}
     {% endfor %}
     {% do lines.append('    ' ~ test.original_file_path) %}
     {% do owners.append(dq.nearest_owner([test, table])) %}

@@ -6,7 +6,28 @@
   {% set package = metadata.get('namespace') or 'dbt' %}
   {% set rule = dq.get('rule_' ~ ('' if package == 'dq' else package ~ '_') ~ metadata.get('name')) %}
   {% if not rule %}{{ return(none) }}{% endif %}
-  {{ return(rule(**dq.test_arguments(test, dict(metadata.kwargs, model='model'), {})).expects) }}
+  {% set read, real = [], context.env_var %}
+  {% do context.update({'env_var': dq.noted_env_var, 'dq_environment': {'read': read, 'env_var': real}}) %}
+  {% set arguments = dq.attempt(dq.test_arguments, [test, dict(metadata.kwargs, model='model'), {}]) %}
+  {% do context.update({'env_var': real}) %}
+  {{ return(dq.as_written(metadata.kwargs) if read else rule(**arguments).expects) }}
+{% endmacro %}
+
+
+{# Stands in for `env_var`, which a variable or a macro may call too. #}
+{% macro noted_env_var() %}
+  {% do context.dq_environment.read.append(true) %}
+  {{ return(context.dq_environment.env_var(*varargs, **kwargs)) }}
+{% endmacro %}
+
+
+{# What a test expects, by these arguments. Those of the manifest hold no value of the environment. #}
+{% macro as_written(arguments) %}
+  {% set given = [] %}
+  {% for name, value in arguments.items() if name not in ['model', 'column_name'] %}
+    {% do given.append(name ~ ': ' ~ value) %}
+  {% endfor %}
+  {{ return((('no failure, with ' ~ given | join(', '))[:200] if given else 'no failure').split() | join(' ')) }}
 {% endmacro %}
 
 
@@ -31,6 +52,7 @@
 {# Never dbt's own error text, which may quote a value. #}
 {% macro finding(test, check) %}
   {% if check.status in ['fail', 'warn'] %}
+    {% if dq.hides_count(test) %}{{ return('its `fail_calc` may give a sensitive value, which is not shown') }}{% endif %}
     {% set noun = 'failure' if dq.failing_rows(test, check.failures) is none else 'failing row' %}
     {{ return('found ' ~ '{:,}'.format(check.failures) ~ ' ' ~ noun ~ ('' if check.failures == 1 else 's')) }}
   {% endif %}
@@ -40,26 +62,44 @@
 
 {# Up to five records of the test's query, as text. #}
 {% macro failing_sample(test, query) %}
-  {% set hidden, subject, re = dq.sensitive_names(test), dq.subject(test), modules.re %}
-  {% set plain = dq.returns_rows(test) %}
-  {# Any other query that names a sensitive column may return its values under another name. #}
-  {% for name in hidden if not plain and dq.mentions(query, name) %}
-    {{ return([]) }}
-  {% endfor %}
-  {% if plain and subject.test == 'not_null' %}
+  {% set shown, subject, re = dq.shown_by_test(test), dq.subject(test), modules.re %}
+  {% if dq.returns_rows(test) and subject.test == 'not_null' %}
     {# dbt selects the null alone, which tells nobody which row it is. #}
     {% set query = re.sub('select\\s+' ~ re.escape(test.test_metadata.kwargs.column_name) ~ '\\s+from', 'select * from', query, count=1) %}
   {% endif %}
-  {% set rows, records = run_query('select * from (' ~ query ~ '\n) dq_sample limit 5'), [] %}
+  {% set failures = ' from (' ~ query ~ '\n) dq_sample' %}
+  {% set wanted = ['*'] if shown is none else dq.sample_columns(test, failures, shown) %}
+  {% if not wanted %}{{ return([]) }}{% endif %}
+  {% set rows, records = run_query('select ' ~ wanted | join(', ') ~ failures ~ ' limit 5'), [] %}
   {% for row in rows %}
     {% set record = {} %}
-    {# A join's second `email` comes back as `email_1`. #}
-    {% for name, value in zip(rows.column_names, row)
-      if name | lower not in hidden + ['dq_fails', 'dq_failing', 'dq_rows'] and re.sub('[_:]\\d+$', '', name | lower) not in hidden %}
+    {% for name, value in zip(rows.column_names, row) if name | lower not in ['dq_fails', 'dq_failing', 'dq_rows'] %}
       {% set label = subject.columns[0] if subject.columns and name in ['unique_field', 'value_field', 'from_field'] else name %}
       {% do record.update({label: none if value is none else value | lower if value is boolean else (value | string)[:200]}) %}
     {% endfor %}
     {% if record %}{% do records.append(record) %}{% endif %}
   {% endfor %}
   {{ return(records) }}
+{% endmacro %}
+
+
+{# The quoted columns of a test's query that hold only values of the table's columns `shown`. #}
+{% macro sample_columns(test, failures, shown) %}
+  {% set subject = dq.subject(test) %}
+  {% if shown and dq.returns_rows(test) %}
+    {% set quoted = [] %}
+    {% for name in run_query('select *' ~ failures ~ ' limit 0').column_names if name | lower in shown %}
+      {% do quoted.append(adapter.quote(name)) %}
+    {% endfor %}
+    {{ return(quoted) }}
+  {% endif %}
+  {# Any other query than dbt's own three may give any value any name. #}
+  {% if not subject.columns or subject.columns[0] | lower not in shown or test.test_metadata.get('namespace') %}
+    {{ return([]) }}
+  {% endif %}
+  {{ return({
+    'unique': ['unique_field', 'n_records'],
+    'accepted_values': ['value_field', 'n_records'],
+    'relationships': ['from_field'],
+  }.get(subject.test, [])) }}
 {% endmacro %}

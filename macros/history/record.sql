@@ -67,10 +67,11 @@
     {% set test = graph.nodes[id] %}
     {% set subject, bad = dq.subject(test), check.status in ['fail', 'warn'] %}
     {% set sample = dq.attempt(dq.failing_sample, [test, check.query]) if bad and check.query else check.get('sample') %}
+    {% set failures = 1 if check.get('failures') and dq.hides_count(test) else check.get('failures') %}
     {% do rows.append({
       'check_id': ids.get(id, test.name), 'check_name': test.name, 'test': subject.test, 'column_names': subject.columns | join(', '),
-      'severity': test.config.severity | lower, 'status': check.status, 'failures': check.get('failures'),
-      'failing_rows': dq.failing_rows(test, check.get('failures')), 'owner': dq.nearest_owner([test, table]),
+      'severity': test.config.severity | lower, 'status': check.status, 'failures': failures,
+      'failing_rows': dq.failing_rows(test, failures), 'owner': dq.nearest_owner([test, table]),
       'expected': dq.attempt(dq.expectation, [test]), 'found': none if check.status == 'pass' else dq.finding(test, check),
       'sample': tojson(sample) if sample else none,
     }) %}

@@ -16,6 +16,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from python_gate.errors import GateError
+from python_gate.result import printable
 
 if TYPE_CHECKING:
     from python_gate.gate import Gate
@@ -89,13 +90,19 @@ def given_vars(args: argparse.Namespace) -> Any:
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
     """Cells as the lines of a table."""
+    rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in rows)
     return "\n".join(line.rstrip() for line in lines)
 
 
 def show(args: argparse.Namespace, text: object, document: object) -> None:
-    print(json.dumps(document, indent=2, default=str) if args.json else text)
+    print(json.dumps(document, indent=2, default=str) if args.json else _for_terminal(text))
+
+
+def _for_terminal(text: object) -> str:
+    """A heading or a file's name may hold control characters."""
+    return "\n".join(map(printable, str(text).split("\n")))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -123,7 +130,7 @@ def _run(words: list[str]) -> int:
     try:
         return int(args.run(args))
     except GateError as error:
-        print(error, file=sys.stderr)
+        print(_for_terminal(error), file=sys.stderr)
         if getattr(args, "json", False):
             print(json.dumps({"error": type(error).__name__, "message": str(error)}))
         return error.exit_code

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 from python_gate.batch import Fault
-from python_gate.contract import Contract, Test
+from python_gate.contract import Contract, Sensitive, Test
 from python_gate.engine.learned import Band, Learning
 from python_gate.engine.outcome import OLD_FAULT
 from python_gate.job import PriorLoad
-from python_gate.result import Check, CheckStatus, Verdict, plural
+from python_gate.result import HIDDEN_COUNT, Check, CheckStatus, Verdict, plural
 
 RETRY_WINDOW = dt.timedelta(hours=12)
 
 
 def of_test(test: Test, status: CheckStatus, **details: Any) -> Check:
+    if test.hides_count and details.get("failures"):
+        details |= {"failures": 1, "found": HIDDEN_COUNT}
     return Check(
         test.name,
         test.test,
@@ -32,14 +34,14 @@ def of_test(test: Test, status: CheckStatus, **details: Any) -> Check:
     )
 
 
-def by_dbt(test: Test, verdict: Verdict | None, sensitive: Collection[str]) -> Check:
+def by_dbt(test: Test, verdict: Verdict | None, sensitive: Sensitive) -> Check:
     """For a test that real dbt ran. Its error may quote a value, and it isn't known of which column."""
-    expected = test.description or f"{test.name} to pass"
+    expected = replace(test, rule=None).expected
     if verdict is None:
         found = "only dbt can run it, which on this warehouse it does after the load"
         return of_test(test, "skipped", expected=expected, found=found, warns=True)
     if verdict.status == "error":
-        examples = () if sensitive or test.reads_sensitive else (str(verdict.message).strip(),)
+        examples = () if sensitive.for_test(test) else (str(verdict.message).strip(),)
         return of_test(test, "error", expected=expected, found="dbt could not run the test", examples=examples)
     found = f"dbt found {plural(verdict.failures, 'failure')}" if verdict.failures else ""
     if verdict.is_old:
@@ -50,7 +52,7 @@ def by_dbt(test: Test, verdict: Verdict | None, sensitive: Collection[str]) -> C
 def own(contract: Contract, test: str, status: CheckStatus, expected: str, found: str = "", **details: Any) -> Check:
     name = ".".join([test, *details.get("columns", ())])
     details.setdefault("failures", int(status in ("fail", "warn")))
-    return Check(
+    check = Check(
         name,
         test,
         status,
@@ -62,9 +64,16 @@ def own(contract: Contract, test: str, status: CheckStatus, expected: str, found
         kind="gate",
         **details,
     )
+    return with_undeclared(contract, check)
+
+
+def with_undeclared(contract: Contract, check: Check) -> Check:
+    """A heading, or the key of a JSON object, is data until the contract declares it."""
+    return replace(check, undeclared=contract.undeclared(check.columns))
 
 
 def of_fault(contract: Contract, fault: Fault) -> Check:
+    is_hidden = any(column.lower() in contract.sensitive for column in fault.columns)
     return own(
         contract,
         fault.test,
@@ -72,7 +81,7 @@ def of_fault(contract: Contract, fault: Fault) -> Check:
         fault.expected,
         fault.found,
         columns=list(fault.columns),
-        examples=fault.examples,
+        examples=() if is_hidden else fault.examples,
         severity="error" if fault.blocks else "warn",
     )
 
@@ -86,11 +95,14 @@ def volume(contract: Contract, arrived: int, landing: int, replaced: int) -> Che
     if most is not None:
         expected += f", and at most {most:,} to arrive (max_rows)"
     found = f"{arrived:,} arrived, and {landing:,} would land"
-    if landing < least or (most is not None and arrived > most):
+    if most is not None and arrived > most:
         return own(contract, "volume", "fail", expected, found)
+    if landing < least:
+        return own(contract, "volume", "fail", expected, found, lacks_rejects=arrived >= least)
     if settings.min_rows is None and landing * 2 < replaced:
         expected = f"the table to keep at least half of its {replaced:,} rows"
-        return own(contract, "volume", "fail", expected, f"{found}; if that is right, set `min_rows`")
+        found += "; if that is right, set `min_rows`"
+        return own(contract, "volume", "fail", expected, found, lacks_rejects=arrived * 2 >= replaced)
     return own(contract, "volume", "pass", expected)
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from python_gate.contract import Sensitive
 from python_gate.engine.loading import Loading
 from python_gate.engine.outcome import EXAMPLES, Outcome
 from python_gate.engine.plan import PlannedTest
 from python_gate.engine.row_tests import Marked
+from python_gate.result import printable
 
 _SAMPLE_COLUMNS = 8  # beside those that the test reads
 _LONGEST = 60  # characters of a value in a message
@@ -23,7 +25,7 @@ class Labels(NamedTuple):
     """How the rows under test are shown. Columns go by their lower-case names."""
 
     columns: Mapping[str, Label]
-    sensitive: Collection[str]
+    sensitive: Sensitive
     key: Sequence[str] = ()  # identifies a row to its owner, so it comes first
     place: str = "null"  # SQL for where a row came from
 
@@ -33,18 +35,19 @@ class Labels(NamedTuple):
         columns |= {lower: Label(field.name, field.raw) for lower, field in load.fields.items()}
         return cls(columns, load.contract.sensitive, [column.lower() for column in load.key], load.batch.place)
 
-    def visible(self, columns: Sequence[str]) -> list[str]:
-        return [column for column in dict.fromkeys(columns) if column not in self.sensitive]
+    def visible(self, test: PlannedTest, columns: Sequence[str]) -> list[str]:
+        sensitive = self.sensitive.for_test(test.test)
+        return [column for column in dict.fromkeys(columns) if column not in sensitive]
 
 
 def illustrated(marked: Marked, labels: Labels) -> dict[PlannedTest, Outcome]:
     """The outcomes, with examples and a sample for each test that blames rows."""
     outcomes = dict(marked.outcomes)
-    own_columns = {test: labels.visible(test.columns) for test, outcome in outcomes.items() if outcome.first_rows}
+    own_columns = {test: labels.visible(test, test.columns) for test, outcome in outcomes.items() if outcome.first_rows}
     if not own_columns:
         return outcomes
-    context = labels.visible([*labels.key, *labels.columns])[:_SAMPLE_COLUMNS]
-    wanted = labels.visible([*context, *(column for columns in own_columns.values() for column in columns)])
+    context = {test: labels.visible(test, [*labels.key, *labels.columns])[:_SAMPLE_COLUMNS] for test in own_columns}
+    wanted = list(dict.fromkeys(column for test in own_columns for column in (*context[test], *own_columns[test])))
     numbers = sorted({number for test in own_columns for number in outcomes[test].first_rows})
     records = marked.marks.records(numbers, [labels.columns[column].raw for column in wanted], labels.place)
     texts = {number: dict(zip(wanted, record.values, strict=True)) for number, record in records.items()}
@@ -57,7 +60,7 @@ def illustrated(marked: Marked, labels: Labels) -> dict[PlannedTest, Outcome]:
         examples = []
         for number in first_rows[:EXAMPLES]:
             examples.append(": ".join(filter(None, [records[number].place, shown(values(number, columns))])))
-        sample = tuple(values(number, [*context, *columns]) for number in first_rows)
+        sample = tuple(filter(None, (values(number, [*context[test], *columns]) for number in first_rows)))
         outcomes[test] = outcomes[test]._replace(
             examples=(*filter(None, examples), *outcomes[test].examples), sample=sample
         )
@@ -66,7 +69,7 @@ def illustrated(marked: Marked, labels: Labels) -> dict[PlannedTest, Outcome]:
 
 def shown(record: Mapping[str, str | None]) -> str:
     """Values for a message: short, on one line, and with no control character that a terminal would obey."""
-    return " ".join(f"{name}={_short(value)}" for name, value in record.items())
+    return " ".join(f"{printable(name)}={_short(value)}" for name, value in record.items())
 
 
 def _short(value: str | None) -> str:

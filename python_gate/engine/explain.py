@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 
 from python_gate.batch import BATCH_ID, MALFORMED, ROW
+from python_gate.contract import Sensitive
 from python_gate.engine import checks
 from python_gate.engine.arrival import Arrival
 from python_gate.engine.examples import shown
@@ -12,14 +14,7 @@ from python_gate.engine.loading import Loading
 from python_gate.engine.outcome import EXAMPLES, Outcome, Raised
 from python_gate.engine.plan import Plan, PlannedTest, missing_reference, quarantines
 from python_gate.errors import ContractError
-from python_gate.result import Check, plural
-
-# The checks of reading a batch, and what each expects.
-_READING = {
-    "format": "rows that can be read",
-    "schema": "the contract's columns",
-    "type": "values that fit their types",
-}
+from python_gate.result import READING, Check, plural
 
 
 def explain(arrival: Arrival, plan: Plan, outcomes: Mapping[PlannedTest, Outcome]) -> list[Check]:
@@ -31,15 +26,15 @@ def explain(arrival: Arrival, plan: Plan, outcomes: Mapping[PlannedTest, Outcome
     faults = [checks.of_fault(load.contract, fault) for fault in load.batch.faults]
     faults += [] if arrival.only_deletes else _vanished_columns(load)
     faults += _malformed_lines(arrival)
-    faults += [check for check in of_types if check.status != "pass"]
+    faults += [checks.with_undeclared(load.contract, check) for check in of_types if check.status != "pass"]
     reading = []
-    for test, expected in _READING.items():
+    for test, expected in READING.items():
         own = [check for check in faults if check.test == test]
         reading += own or [checks.own(load.contract, test, "pass", expected)]
     return reading + tested[len(of_types) :]
 
 
-def check_of(planned: PlannedTest, outcome: Outcome, sensitive: Collection[str]) -> Check:
+def check_of(planned: PlannedTest, outcome: Outcome, sensitive: Sensitive) -> Check:
     found = outcome.found or _count_in_words(outcome)
     examples = outcome.examples
     if raised := outcome.raised:
@@ -53,25 +48,12 @@ def check_of(planned: PlannedTest, outcome: Outcome, sensitive: Collection[str])
         outcome.status,
         failures=outcome.failures,
         failing_rows=outcome.failing_rows,
-        expected=_expected(planned),
+        expected=replace(planned.test, rule=planned.rule).expected,
         found=found,
         examples=examples,
         sample=outcome.sample,
         warns=outcome.status == "skipped",
     )
-
-
-def _expected(planned: PlannedTest) -> str:
-    test = planned.test
-    expected = planned.rule.expects
-    if test.where:
-        expected += f", where {test.where}"
-    if test.has_default_thresholds or not test.unique_id:  # a source's own freshness has its limits in its words
-        return expected
-    limits = f"warn if {test.warn_if}"
-    if test.severity == "error":
-        limits += f", fail if {test.error_if}"
-    return f"{expected} ({limits})"
 
 
 def _count_in_words(outcome: Outcome) -> str:
@@ -90,7 +72,7 @@ def _of_batch(load: Loading, planned: PlannedTest, outcome: Outcome) -> Check:
             return missing
         if test.via:  # it isn't the source's contract that is faulty, and perhaps the batch lacks a column
             is_left_to_dbt = outcome.raised.is_foreign or test.severity == "warn"
-            return check_of(planned, outcome._replace(status="skipped") if is_left_to_dbt else outcome, ())
+            return check_of(planned, outcome._replace(status="skipped") if is_left_to_dbt else outcome, Sensitive())
         texts = _guessed_text_columns(load, planned)
         if not texts or load.dialect.text_type.upper() not in outcome.raised.text:
             raise ContractError(

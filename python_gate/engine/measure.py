@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from python_gate import sql
+from python_gate.contract import Sensitive
 from python_gate.database import Db
 from python_gate.engine.examples import Labels, illustrated, shown
 from python_gate.engine.marks import Rows
@@ -25,7 +26,7 @@ class Measuring(NamedTuple):
 
     db: Db
     clock: dt.datetime
-    sensitive: Collection[str]
+    sensitive: Sensitive
     tables: Mapping[Relation, Relation] = {}  # stand-ins for those that a test names
 
     def outcome(self, test: PlannedTest, rows: Rows, before: Rows | None = None) -> Outcome:
@@ -41,7 +42,7 @@ class Measuring(NamedTuple):
             if failures and before and db.rows(f"select 1 from {before.relation} limit 1"):
                 query = f"select * from ({query}) except all select * from ({self._query(test, rule, before)})"
                 outcome, failures = judged(db, test.test, query, rule.rows, rule.found)
-            if not failures or rule.reads.touches(self.sensitive):
+            if not failures or not test.may_show_values(self.sensitive):
                 return outcome
             return sampled(db, query, outcome)
         except SqlError as error:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from python_gate import sql
-from python_gate.contract import StagingModel, Test
+from python_gate.contract import Sensitive, StagingModel, Test
 from python_gate.engine import checks
 from python_gate.engine.loading import Loading
 from python_gate.engine.outcome import can_plan
@@ -38,11 +38,17 @@ class PlannedTest:
         """Holds of the rows that it judges."""
         return sql.all_of([self.filter(tables), *(f"not {misfit}" for misfit in self.misfits)])
 
-    def may_show_values(self, sensitive: Collection[str]) -> bool:
+    def may_show_values(self, sensitive: Sensitive) -> bool:
         """Whether what its SQL returns or raises can't hold a sensitive value. A model may rename any column."""
-        if self.test.reads_sensitive:
+        sensitive = sensitive.for_test(self.test)
+        if not sensitive:
+            return True
+        reads = self.rule.reads
+        if self.test.via or self.test.reads_sensitive or self.test.hides_count:
             return False
-        return not (sensitive if self.test.via else self.rule.reads.touches(sensitive))
+        if isinstance(self.rule, QueryRule) or reads.any_column or reads.other_tables:
+            return False
+        return not any(column in sensitive for column in (*self.columns, *reads.other_columns))
 
     @property
     def judges_batch(self) -> bool:

@@ -59,7 +59,7 @@ def gated_asset(
         outcomes = [_outcome(spec, _found(result, check_id), result) for check_id, spec in specs.items()]
         metadata: dict[str, Any] = {name: value for name, value in shared.document(result).items() if name != "checks"}
         metadata["skipped_lines"] = metadata.pop("skipped")
-        if skipped := {check.name: check.found for check in result.checks if check.status == "skipped"}:
+        if skipped := {check.name: check.without_data().found for check in result.checks if check.status == "skipped"}:
             metadata["skipped"] = skipped
         if result.status == "blocked":
             # A failed blocking check alone would leave a materialization on record.
@@ -125,7 +125,7 @@ def _outcome(spec: dg.AssetCheckSpec, checks: list[Check], result: Result) -> dg
     passed = worst.status == "pass"
     # Rows that went to quarantine failed an `error` test, and yet stop nothing.
     blocks = spec.blocking if passed else worst.status in BLOCKING and result.status == "blocked"
-    message = "\n".join(check.summary for check in checks)
+    message = "\n".join(check.without_data().summary for check in checks)
     return dg.AssetCheckResult(
         check_name=spec.name,
         passed=passed,

@@ -39,12 +39,12 @@ def load(gate: Gate, table: str, data: Any, as_of: dt.datetime | None, batch_id:
 
 
 def document(result: Result) -> dict[str, Any]:
-    checks = [check.to_dict() | {"message": check.summary} for check in result.checks]
+    checks = [check.without_data().to_dict() for check in result.checks]
     return result.to_dict() | {"checks": checks, "batch_id": result.batch_id, "run_id": result.run_id}
 
 
 def report(headline: str, checks: Sequence[Check]) -> str:
-    lines = [headline, *listing([f"- {finding(check)}" for check in checks], 20)]
+    lines = [headline, *listing([f"- {finding(check.without_data())}" for check in checks], 20)]
     owners = dict.fromkeys(check.owner for check in checks if check.owner)
     return "\n".join(lines + [f"Owner: {', '.join(owners)}"] * bool(owners))
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
 
-from python_gate.contract import Contract, Project
+from python_gate.contract import Column, Contract, Project
 from python_gate.errors import GateError
 from python_gate.outputs.wording import threshold
 
@@ -54,7 +54,7 @@ def _page(table: Contract, project: Project) -> str:
         [
             column.name,
             column.data_type,
-            ", ".join(["optional"] * column.optional + ["sensitive"] * column.sensitive),
+            _notes(column),
             column.description,
         ]
         for column in table.columns
@@ -84,6 +84,11 @@ def _page(table: Contract, project: Project) -> str:
         else "None is declared.",
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _notes(column: Column) -> str:
+    notes = {"optional": column.optional, "sensitive": column.sensitive}
+    return ", ".join(note for note, applies in notes.items() if applies)
 
 
 def _loading(table: Contract) -> dict[str, str]:

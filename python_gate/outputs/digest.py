@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from python_gate import sql
@@ -12,6 +12,7 @@ from python_gate.outputs import paging
 from python_gate.outputs.channels import Message
 from python_gate.outputs.outbox import State
 from python_gate.outputs.problems import Problem, check_of, problems, records
+from python_gate.outputs.samples import told_check
 from python_gate.outputs.status import described
 from python_gate.outputs.untold import dbt_results
 from python_gate.outputs.wording import finding, listing
@@ -89,10 +90,21 @@ def gather(project: Project, con: DuckDBPyConnection, now: dt.datetime, digested
 
     since = dt.datetime.fromisoformat(digested) if digested else now - WEEK
     events = [
-        Event(table.name, check_of(row, table), row["times"], row["happened"])
+        Event(table.name, told_check(table, check_of(row, table)), row["times"], row["happened"])
         for row in records(con, _EVENTS.format(since=sql.literal(since)))
         if (table := project.tables.get(row["table_name"]))
     ]
     [(newest,)] = con.execute("select max(recorded_at) from runs").fetchall()
     covers = (digested, newest.isoformat() if newest else digested)
-    return Digest(now, dbt_results(project, con, found), list(filter(is_due, found)), events, covers)
+    standing = [_without_data(project, problem) for problem in found if is_due(problem)]
+    return Digest(now, dbt_results(project, con, found), standing, events, covers)
+
+
+def _without_data(project: Project, problem: Problem) -> Problem:
+    """A contract's fault may quote the environment, and a reject's reason may name a column that came with the data."""
+    checks = tuple(told_check(project.tables[problem.table], check) for check in problem.checks)
+    summary = {
+        "faulty": "Its contract is faulty; `dq status` says how.",
+        "quarantine": f"{plural(problem.rows, 'row')} waiting in quarantine.",
+    }.get(problem.kind, problem.summary)
+    return replace(problem, summary=summary, checks=checks)

@@ -102,7 +102,7 @@ def _page(result: Result, owner: str | None, checks: list[Check], topic: str) ->
     headline = f"{verdict} {result.table}" + (f": {plural(len(checks), 'check')} failed" if checks else "")
     step = rebuild(result.table) if result.command == "build" else result.next_step
     causes = [check for check in result.checks if check.status == "quarantine"]  # of a `quarantine_rate` that failed
-    findings = [f"- {line}" for line in listing([finding(check) for check in checks + causes], 10)]
+    findings = [f"- {line}" for line in listing([finding(check.without_data()) for check in checks + causes], 10)]
     return News("page", owner, headline, [_outcome(result), *findings, f"Next: {step}"], topic)
 
 
@@ -123,6 +123,7 @@ def _outcome(result: Result) -> str:
 
 
 def _id(check: Check) -> str:
+    check = check.without_data()
     return check.id or check.name
 
 

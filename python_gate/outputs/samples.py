@@ -43,7 +43,7 @@ def shown_words(project: Project, table: Contract, check_id: str, text: str | No
     if _COUNT.fullmatch(text):
         may_hide = test.hides_count if test else _is_gone(check_id) and _has_secrets(project)
         return HIDDEN_COUNT if may_hide else text
-    if test and test.uses_environment and not _is_own_words(test, text):
+    if test and test.as_written and not _is_own_words(test, text):
         return test.expected
     is_of_reading = check_id.partition(".")[0] in READING
     if is_of_reading and (table.sensitive or table.fault):

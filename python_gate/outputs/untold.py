@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from python_gate.contract import Project
 from python_gate.outputs.problems import Problem
+from python_gate.outputs.samples import told_check
 from python_gate.result import BLOCKING, Check, Result, Status
 
 if TYPE_CHECKING:
@@ -33,7 +34,12 @@ def dbt_results(project: Project, con: DuckDBPyConnection, found: list[Problem])
         if table := project.tables.get(name):
             kinds = ("held back",) if command == "build" else ("failing", "stale")
             own = [problem for problem in found if problem.table == name and problem.kind in kinds]
-            failed = {check.id: check for problem in own for check in problem.checks if check.status in BLOCKING}
+            failed = {
+                check.id: told_check(table, check)
+                for problem in own
+                for check in problem.checks
+                if check.status in BLOCKING
+            }
             sound = [
                 Check(test.name, test.test, "pass", list(test.columns), id=test.id)
                 for test in table.tests

@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from python_gate.contract import Contract, Target, Test
 from python_gate.errors import ContractError
-from python_gate.project import lines, macros, nodes, settings, sql_reader, tracing
+from python_gate.project import environment, lines, macros, nodes, settings, sql_reader, tracing
 from python_gate.project.arguments import Renderer
 from python_gate.project.compiler import AskedForColumns, Compiler, Unfrozen, relation_of
 from python_gate.project.overrides import Overrides
@@ -21,7 +21,6 @@ from python_gate.sql import Relation
 
 _CATALOG = re.compile(r"\b(information_schema|pg_catalog|duckdb_\w+\s*\(|pragma_\w+|query_table|describe\s)", re.I)
 _OF_AGE = ("recency", "to_have_recent_data")  # how the names of dbt-utils' and dbt-expectations' freshness tests end
-_LONGEST = 200  # characters of a test's arguments in a message
 
 
 class TestReader:
@@ -88,13 +87,13 @@ class TestReader:
         query = query.inline(self.compiler.ephemeral_parents(node))
         if tested and _reads_past_placeholder(query, tested, self._target.adapter):
             raise Unfrozen("it looks its table up by name")
-        given = [f"{name}: {value}" for name, value in test.arguments.items() if name != "column_name"]
-        words = f"no failure, with {', '.join(given)}"[:_LONGEST] if given else "no failure"
+        words = test.as_written or macros.call("as_written", test.arguments)
         reads = sql_reader.reads_of_query(query, self._context(test, node, tested))
-        return replace(test, rule=QueryRule(" ".join(words.split()), query, reads), source_columns=reads.columns)
+        return replace(test, rule=QueryRule(words, query, reads), source_columns=reads.columns)
 
     def with_rule(self, test: Test, macro: str, arguments: dict[str, Any], context: sql_reader.Context) -> Test:
         rule = sql_reader.rule(macro, arguments, context._replace(where=test.where, thresholds=_thresholds(test)))
+        rule = rule._replace(expects=test.as_written or rule.expects)
         return replace(test, rule=rule, kind=sql_reader.kind_of(rule))
 
     def _with_arguments(self, test: Test, node: Any) -> Test:
@@ -111,6 +110,8 @@ class TestReader:
                 return test
         if watch.reads_clock and self._rule_name(node):
             self.volatile.add(node.unique_id)
+        if environment.is_read(watch):
+            test = replace(test, as_written=macros.call("as_written", node.test_metadata.kwargs))
         return replace(test, arguments=arguments)
 
     def _out_of_reach(self, parents: list[Any], tested: Any) -> str | None:

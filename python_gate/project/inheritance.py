@@ -38,7 +38,7 @@ class Inheritance:
                 lending[node.unique_id] = found.model
         contract = replace(contract, models=tuple(lending.values()), other_models=tuple(others.items()))
         inherited = []
-        sensitive = set(contract.sensitive_elsewhere)
+        sensitive = set[str]()
         for unique_id, model in lending.items():
             own = self._contracts[unique_id]
             sensitive.update(model.lineage.of(column.name.lower() for column in own.columns if column.sensitive))
@@ -50,7 +50,7 @@ class Inheritance:
         return replace(
             contract,
             tests=tuple(with_trace(test, contract, self._reader.compiler.adapter) for test in (*own_tests, *inherited)),
-            sensitive_elsewhere=frozenset(sensitive),
+            sensitive_in_models=frozenset(sensitive),
             volatile=contract.volatile or any(test.unique_id in self._reader.volatile for test in inherited),
         )
 
@@ -87,17 +87,12 @@ class Inheritance:
                 queries[str(relation_of(table))] = found.stored
             elif found:
                 return _left_to_dbt(test, f"it reads {table.name}, which is no staging model")
-        test = replace(test, reads_sensitive=test.reads_sensitive or self._reads_sensitive(node, model_id))
         if test.rule:
             try:
                 return self._with_rule(test, contract, model, queries, self._manifest.nodes[model_id])
             except Unfrozen as reason:
                 test = replace(test, rule=None, needs_dbt=str(reason))
         return self._without_rule(test, contract, model, queries)
-
-    def _reads_sensitive(self, node: Any, but: str) -> bool:
-        parents = [parent for parent in self._reader.compiler.parents(node) if parent.unique_id != but]
-        return any(self._contracts[each.unique_id].sensitive or self._reads_sensitive(each, but) for each in parents)
 
     def _with_rule(
         self, test: Test, contract: Contract, model: StagingModel, queries: Mapping[str, Template], tested: Any

@@ -9,11 +9,11 @@ from typing import Any
 
 from python_gate.contract import Column, Contract, Settings, Target, Test
 from python_gate.errors import ContractError
-from python_gate.project import freshness, lines, macros, nodes, settings, sql_reader
+from python_gate.project import environment, freshness, lines, macros, nodes, settings, sql_reader
 from python_gate.project.compiler import Columns, Compiler, Unfrozen
 from python_gate.project.data_tests import TestReader
 from python_gate.project.inheritance import Inheritance
-from python_gate.rules import QueryRule
+from python_gate.rules import BlamingRule
 from python_gate.sql import Relation
 
 _SOURCE = re.compile(r"source\('(.*)', '(.*)'\)")
@@ -32,6 +32,7 @@ class Reader:
         self.with_graph = macros.Macros(self.adapter, manifest.flat_graph, config.project_name)
         built = [node for node in manifest.nodes.values() if node.resource_type in ("model", "seed", "snapshot")]
         self.tables = {node.unique_id: node for node in (*manifest.sources.values(), *built)}
+        self.environment = {**manifest.env_vars, **config.project_env_vars}
         described = (column for node in self.tables.values() for column in node.columns.values())
         self.has_sensitive = any("sensitive" in str(nodes.meta_of(column)) for column in described)
 
@@ -46,7 +47,7 @@ class Reader:
         if loose := [node for node in own[None] if node.config.enabled]:  # singular tests that name no table
             project = Contract(self.name(self.config.project_name), "project")
             contracts.append(self.with_tests(project, None, loose, lines.Spot("")))
-        return {contract.name: contract for contract in contracts}
+        return {contract.name: _with_hidden_counts(contract) for contract in contracts}
 
     def tests_by_table(self) -> tuple[dict[str | None, list[Any]], dict[str | None, list[Any]]]:
         """Each table's own test nodes, and the singular tests of other tables that read it."""
@@ -95,6 +96,7 @@ class Reader:
             is_external=nodes.has_setting(node, "external_location"),
             materialized="" if is_source else node.config.materialized,
             audited=not is_source and _is_audited(node),
+            sensitive_upstream=self.has_sensitive and self.with_graph.any_sensitive(node.depends_on_nodes),
         )
 
         def locate(name: str) -> str:
@@ -103,8 +105,6 @@ class Reader:
         try:
             columns = tuple(_column(column, spot["columns"].named(name)) for name, column in node.columns.items())
             contract = self.with_tests(replace(contract, columns=columns), node, tests, spot)
-            if self.has_sensitive and tests:
-                contract = replace(contract, sensitive_elsewhere=self.sensitive_elsewhere(node, tests))
             _refuse_misplaced(spot, parent)
             if is_source:
                 chosen = settings.table_settings(meta.get("dq"), locate)
@@ -115,7 +115,8 @@ class Reader:
             if fault := next((test.fault for test in contract.tests if test.fault), None):
                 raise ContractError(fault)
         except ContractError as error:
-            return replace(contract, fault=f"The contract of {contract.name} is faulty. {error}")
+            cause = environment.unsaid(str(error), self.environment)
+            return replace(contract, fault=f"The contract of {contract.name} is faulty. {cause}")
         return contract
 
     def ephemeral_query(self, node: Any, tests: list[Any]) -> str:
@@ -162,20 +163,6 @@ class Reader:
             )
         return None
 
-    def sensitive_elsewhere(self, node: Any, tests: list[Any]) -> frozenset[str]:
-        """The sensitive columns upstream of a table, and those of other tables that its tests name."""
-        names = set(self.with_graph.sensitive_names({"depends_on": {"nodes": [node.unique_id]}}))
-        for test in tests:
-            theirs = self.sensitive_in_others(test, node.unique_id)
-            if theirs and hasattr(test, "test_metadata"):
-                given = "\n".join(map(str, [*test.test_metadata.kwargs.values(), test.config.where]))
-                names.update(name for name in theirs if self.with_graph.mentions(given, name))
-        return frozenset(names)
-
-    def sensitive_in_others(self, test: Any, tested_id: str) -> list[str]:
-        others = [other for other in test.depends_on.nodes if other != tested_id]
-        return list(self.with_graph.sensitive_names({"depends_on": {"nodes": others}})) if others else []
-
     def with_tests(self, contract: Contract, table: Any, tests: list[Any], table_spot: lines.Spot) -> Contract:
         ids = macros.call("check_ids", [node.to_dict() for node in tests if node.config.enabled])
         placed: list[tuple[int, str, Test]] = []
@@ -190,13 +177,29 @@ class Reader:
                         "dbt disabled the test, as its ref() or source() names nothing that is enabled."
                     )
                 test = self.tests.with_sql(test, node, table)
+                test = environment.with_settings_unsaid(test, spot, self.environment.values())
             except ContractError as error:
-                test = replace(test, fault=f"{spot}, {test.test}: {error} Fix the test there.")
-            if self.has_sensitive and (test.rule is None or isinstance(test.rule, QueryRule)):
-                test = replace(test, reads_sensitive=bool(self.sensitive_in_others(node, contract.unique_id)))
+                cause = environment.unsaid(str(error), self.environment)
+                test = replace(test, fault=f"{spot}, {test.test}: {cause} Fix the test there.")
+            if self.has_sensitive:
+                test = replace(
+                    test, reads_sensitive=self.with_graph.reads_sensitive(node.to_dict(), contract.unique_id)
+                )
             placed.append((spot.line or 0, test.id, test))
         ordered = tuple(test for *_, test in sorted(placed, key=lambda entry: entry[:2]))
         return replace(contract, tests=ordered, volatile=any(test.unique_id in self.tests.volatile for test in ordered))
+
+
+def _with_hidden_counts(contract: Contract) -> Contract:
+    """dbt's count of failures is whatever `fail_calc` gives, such as the highest salary."""
+    tests = []
+    for test in contract.tests:
+        if test.fail_calc != "count(*)" and (sensitive := contract.sensitive.for_test(test)):
+            has_own_names = isinstance(test.rule, BlamingRule) and not test.via
+            shown = list(sensitive.shown or ()) if has_own_names else []
+            test = replace(test, hides_count=not macros.call("is_safe_count", test.fail_calc, test.test, shown))
+        tests.append(test)
+    return replace(contract, tests=tuple(tests))
 
 
 def _column(column: Any, spot: lines.Spot) -> Column:

@@ -105,9 +105,9 @@ def test_samples_are_capped_and_hold_no_sensitive_value(recorded):
     samples = {id: json.loads(text) for id, text in checks(recorded, "check_id, sample", "sample is not null")}
     assert samples["unique.id"] == [{"id": "6", "n_records": "2"}]
     assert samples["accepted_values.note"] == [{"note": ODD, "n_records": "8"}]
-    assert list(samples["not_null.amount"][0]) == ["id", "amount", "note", "seen"]
+    assert list(samples["not_null.amount"][0]) == ["id", "amount", "note"]
     assert len(samples["matches.email"]) == 5
-    assert {"twice", "twice_1"} <= set(samples["joined"][0])
+    assert "joined" not in samples
     assert "secret@" not in str(checks(recorded, "*", "true"))
 
 

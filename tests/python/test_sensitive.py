@@ -1,90 +1,280 @@
-"""Which names hold a `sensitive` column's values downstream."""
+"""Markers go in by every route, through the real gate and real dbt, and are looked for in every output."""
+
+import io
+import json
+import logging
+import re
+from contextlib import redirect_stderr, redirect_stdout
+from types import SimpleNamespace
 
 import pytest
-from projects import make_project, table
+from histories import slack_on_loopback
+from projects import make_project, query, run, table, write
+from statsd_server import statsd_on_loopback
 
-from python_gate import ContractError, Gate
-from python_gate.project.macros import Macros
+from python_gate import ContractError, Gate, cli
+from python_gate.integrations import shared
+from python_gate.outputs import outbox
+from python_gate.outputs.samples import shown_sample, shown_words
 
+EMAIL = "zqemail"
+SALARY = "987654"
+ENVIRONMENT = "zqenvironment"
+KEY = "zqkey"  # of a JSON object, in a table with no sensitive column
 SECRET = {"config": {"meta": {"dq": {"sensitive": True}}}}
+CLEARED = {"config": {"meta": {"dq": {"sensitive": False}}}}
+
+PEOPLE = "{{ source('s', 'people') }}"
+# Each model passes the email on as `contact`, or as a column's name, and fails its audit.
+ROUTES = {
+    "by_alias": f"select id, n, email as contact from {PEOPLE}",
+    "by_json": f"select id, n, to_json(p) as contact from {PEOPLE} p",
+    "by_loop": "select id, n, {% for part in ['ema'] %}{{ part }}il{% endfor %} as contact from " + PEOPLE,
+    "by_pattern": f"select id, n, columns('^em.*') as contact from {PEOPLE}",
+    "by_pivot": f"select * from (pivot (select id, n, email from {PEOPLE}) on email using first(email))",
+    "by_position": f"select 'x' as id, 1 as n, 'y' as contact union all select id, n, #2 from {PEOPLE}",
+    "by_grandchild": "select * from {{ ref('passing') }}",
+}
 
 
-def hidden(*queries):
-    nodes = {"0": {"unique_id": "0", "columns": {"email": {"name": "Email", **SECRET}}}}
-    for at, query in enumerate(queries, 1):
-        nodes[str(at)] = {"unique_id": str(at), "raw_code": query, "depends_on": {"nodes": [str(at - 1)]}}
-    dq = Macros("duckdb", {"nodes": nodes, "sources": {}})
-    return set(dq.sensitive_names({"depends_on": {"nodes": [str(len(queries))]}}))
+def warning(test, config=None, **arguments):
+    return {test: {"arguments": arguments, "config": {"severity": "warn", **(config or {})}}}
 
 
-@pytest.mark.parametrize(
-    "query",
-    [
-        "select id, email as contact from t",
-        'select id, EMAIL as "Contact" from t',
-        "select id, lower(p.email) contact from t p",
-        "select id, contact: email from t",
-        "select distinct contact: email, id from t",
-        "from t select id, email contact",
-        "select id, case when id > 0 then email else 'x, y) -- from' end as contact from t",
-        "select id, {'a': email, 'b': 1} as contact from t",
-        "select id, [email, 'x'] as contact from t",
-        "select id, email is distinct from 'x' as contact from t",
-        "select id, email /* it's, */ as contact -- the user's\nfrom t",
-        "select id, f(f(f(f(f(f(cast(email as text))))))) as contact from t",
-        "select id, (select max(email) from t) as contact from t",
-        "select id, {{ digest('email', 2) }} as contact from {{ ref('t') }}",
-        "select id, {% if x %} email as contact {% else %} email as other {% endif %} from t",
-        "select * replace (id + 1 as id, email as contact) from t",
-        "select * rename (email as contact) from t",
-        "select 1 as id, 'x' as contact union all select id, email from t",
-        "with u as ((select id, u.contact from u) union all (select id, email from t)) select * from u",
-    ],
-)
-def test_a_new_name_is_hidden_and_its_neighbour_is_not(query):
-    names = hidden(query, "select id, upper(contact) shouted from m")
-    assert {"email", "contact", "shouted"} <= names and "id" not in names
+def sources(mark):
+    highest = {"fail_calc": "coalesce(max(salary), 0)"}
+    columns = {
+        "id": "varchar",
+        "email": {"data_type": "varchar", **mark, "data_tests": [warning("unique")]},
+        "salary": {"data_type": "integer", **mark},
+        "n": {"data_type": "integer", "data_tests": [warning("not_null")]},
+    }
+    people_tests = [
+        warning("dq.expression", highest, expression="salary < 0"),
+        warning("dq.aggregate", expression="max(salary)", max_value=1, group_by=["e_mail"]),
+    ]
+    orders = {
+        "buyer": {"data_tests": [warning("relationships", to="source('s', 'people')", field="email")]},
+        "person": {**CLEARED, "data_tests": [warning("relationships", to="source('s', 'people')", field="id")]},
+    }
+    secret = "{{ env_var('PLANTED') }}"
+    feed_tests = [
+        {"dq.expression": {"arguments": {"expression": f"code = '{secret}'"}}},
+        {"dq.expression": {"arguments": {"expression": "code || '' = '{{ var('planted') }}'"}}},
+        {"not_null": {"arguments": {"column_name": "nullif(code, code)"}, "config": {"where": f"code != '{secret}'"}}},
+    ]
+    return [
+        table("people", columns, data_tests=people_tests),
+        table("orders", orders),
+        table("feed", {"code": "varchar"}, data_tests=feed_tests),
+        table("keyed", {"id": {"data_type": "integer", "data_tests": ["not_null"]}}, {"extra_columns": "fail"}),
+        table("staged", {"mail": "varchar", "n": {"data_tests": [warning("not_null")]}}),
+        table("faulty", dq={"min_rows": secret}),
+        table("loose", config={"dq": {"load": "replace"}}),
+        table("loose_column", {"email": {"config": {"dq": {"sensitive": True}}}}),
+        table(
+            "rated",
+            {"id": {"data_type": "integer", "data_tests": ["not_null"]}},
+            {"key": "id", "row_failures": "quarantine", "learn_volume": True},
+        ),
+    ]
 
 
-@pytest.mark.parametrize(
-    ("query", "name"),
-    [
-        ("with u(n, contact) as (select id, email from t) select * from u", "contact"),
-        ("select * from (select id, email from t) u(n, contact)", "contact"),
-        ("select contact from t, unnest(split(email, ';')) as u(contact)", "contact"),
-        ("unpivot t on email, phone into name kind value contact", "contact"),
-        ("select * from t unpivot (contact for kind in (email, phone))", "contact"),
-        ("select id, lower(email) from t", "lower(email)"),
-    ],
-)
-def test_a_name_that_is_given_elsewhere_is_hidden(query, name):
-    assert name in hidden(query)
+def project_files():
+    columns = [{"name": "id", **CLEARED}, {"name": "contact"}, {"name": "n", "data_tests": ["not_null"]}]
+    models = [{"name": name, "columns": columns} for name in ROUTES]
+    counted = {"dq.expression": {"arguments": {"expression": "n is not null"}, "config": {"fail_calc": "max(salary)"}}}
+    models.append({"name": "stg_staged", "columns": [{"name": "contact", **SECRET}]})
+    models.append({"name": "counted", "data_tests": [counted]})
+    return {
+        **{f"models/{name}.sql": f"select distinct * from ({text})" for name, text in ROUTES.items()},
+        "models/counted.sql": f"select distinct * from {PEOPLE}",
+        "models/passing.sql": f"select distinct id, n, reverse(reverse(email)) as contact from {PEOPLE}",
+        "models/stg_staged.sql": "select mail as contact, n from {{ source('s', 'staged') }}",
+        "models/models.yml": {"models": models},
+        "tests/renames.sql": "{{ config(severity='warn') }} select email as id from " + PEOPLE,
+        "tests/without_ref.sql": "{{ config(severity='warn') }} select email from raw.people",
+    }
 
 
-def test_a_filter_or_a_join_hides_nothing_more():
-    query = (
-        "select id, sum(n) as total from t join (select * from u) using (id) where email like 'a%' group by id, email"
-    )
-    assert hidden(query) == {"email"}
+def dq(folder, *words):
+    printed = io.StringIO()
+    with redirect_stdout(printed), redirect_stderr(printed):
+        cli.main([*map(str, words), "--project-dir", str(folder)])
+    return printed.getvalue()
+
+
+def load(folder, name, records):
+    file = folder / f"{name}.jsonl"
+    file.write_text("\n".join(map(json.dumps, records)))
+    return dq(folder, "load", f"s.{name}", file)
+
+
+def people(batch):
+    """The feed also brings the email under another name, and nested."""
+    person = {"email": EMAIL, "salary": int(SALARY), "n": None, "e_mail": EMAIL, "nested": {"email": EMAIL}}
+    return [{"id": f"{batch}{number}", **person} for number in range(2)]
+
+
+def history(folder, condition="true"):
+    return str(query(folder, f"select * from dq.check_results where {condition}"))
 
 
 @pytest.fixture(scope="module")
-def gate(tmp_path_factory):
-    known = {"relationships": {"arguments": {"to": "source('s', 'people')", "field": "email"}}}
-    tables = [
-        table("people", {"email": SECRET, "name": SECRET}),
-        table("orders", {"buyer": {"data_tests": [known]}, "name": "varchar"}),
-        table("loose", config={"dq": {"load": "replace"}}),
-        table("loose_column", {"email": {"config": {"dq": {"sensitive": True}}}}),
+def seen(tmp_path_factory):
+    """Every output, by its name. The first load and test are from before the columns were marked."""
+    settings = {
+        "on-run-end": "{{ dq.record(results) }}",
+        "models": {"+materialized": "table", "+post-hook": "{{ dq.audit() }}"},
+        "vars": {"planted": "{{ env_var('PLANTED') }}"},
+    }
+    folder = make_project(tmp_path_factory.mktemp("sensitive"), sources({}), project_files(), **settings)
+    logged = io.StringIO()
+    handler = logging.StreamHandler(logged)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PLANTED", ENVIRONMENT)
+        load(folder, "people", people("early"))
+        load(folder, "orders", [{"buyer": f"{EMAIL}2", "person": "nobody"}])
+        query(folder, "create table raw.feed as select 'a' as code; create table raw.keyed as select 1 as id")
+        [(marked_at,)] = query(folder, "select cast(now() as varchar)")
+        early = query(folder, "select table_name, check_id, sample, found from dq.check_results")
+        write(folder, {"models/sources.yml": {"sources": [{"name": "s", "schema": "raw", "tables": sources(SECRET)}]}})
+        with slack_on_loopback(patch) as slack, statsd_on_loopback(patch) as statsd:
+            patch.setenv("DQ_NOTIFY", slack.root.replace("http", "json"))
+            patch.setenv("DQ_PROMETHEUS_DIR", str(folder / "metrics"))
+            patch.setattr(outbox, "PATIENCE", 60)
+            patch.setattr(logging.getLogger("dq"), "handlers", [handler])
+            gate = Gate(folder)
+            terminal = {
+                "people": load(folder, "people", people("late")),
+                "orders": load(folder, "orders", [{"buyer": f"{EMAIL}3", "person": "nobody"}]),
+                "staged": load(folder, "staged", [{"mail": EMAIL, "n": None}]),
+                "feed": load(folder, "feed", [{"code": "b"}]),
+                "rated": load(folder, "rated", [{"id": None}, {"id": None}]),
+            }
+            keyed = load(folder, "keyed", [{"id": 2, f"{KEY}\x1b[2J": 1}])
+            refused = shared.load(gate, "s.keyed", [{"id": 2, KEY: 1}], None, None)
+            query(folder, "create table raw.rated as select 1 as id")
+            build = run(folder, "dbt", "build")
+            terminal["test"] = dq(folder, "test")
+            terminal["backtest"] = dq(folder, "backtest", "s.people") + dq(folder, "backtest", "s.people", "--json")
+            terminal["status"] = dq(folder, "status")
+            terminal["explain"] = dq(folder, "explain", "s.feed")
+            digest = dq(folder, "digest")
+            dq(folder, "report", "--output", folder / "report.html")
+            dq(folder, "dictionary", "--output", folder / "dictionary")
+            metrics = str(statsd()) + "".join(file.read_text() for file in folder.glob("metrics/*"))
+        project = gate.project
+        waiting = (gate.state_dir / "alerts.json").read_text()
+    # dbt itself prints the count of a test that it runs.
+    console = re.sub(rf"(WARN|Got) {SALARY}", "", build.stdout)
+    outputs = {
+        "terminal": "\n".join(terminal.values()),
+        "logs": logged.getvalue(),
+        "dbt's console": console,
+        "dbt's log": (folder / "logs/dbt.log").read_text(),
+        "history": history(folder, f"run_at > '{marked_at}'"),
+        "alerts": json.dumps(slack.posts) + digest + waiting,
+        "scheduler": shared.refusal(refused) + json.dumps(shared.document(refused)),
+        "metrics": metrics,
+        "report": (folder / "report.html").read_text(),
+        "dictionary": "".join(file.read_text() for file in folder.glob("dictionary/*")),
+    }
+    return SimpleNamespace(**locals())
+
+
+def leaks(seen, marker, but=()):
+    """Where the marker is, with the text around it."""
+    texts = {name: text for name, text in seen.outputs.items() if name not in but}
+    places = {name: text.replace(",", "").find(marker) for name, text in texts.items()}
+    return {name: texts[name].replace(",", "")[max(at - 200, 0) : at + 50] for name, at in places.items() if at >= 0}
+
+
+def test_every_output_tells_of_the_failures(seen):
+    wanted = {
+        "terminal": "WOULD WARN",
+        "logs": "BLOCKED s.keyed",
+        "dbt's console": "HELD BACK by_pivot",
+        "dbt's log": "HELD BACK counted",
+        "history": "by_json",
+        "alerts": "FAULTY s.faulty",
+        "scheduler": "schema",
+        "metrics": "s.keyed.schema.all",
+        "report": "late0",
+        "dictionary": "env_var",
+    }
+    assert [name for name, text in seen.outputs.items() if wanted[name] not in text] == []
+    assert all(f"HELD BACK {name}:" in seen.console for name in ROUTES)
+    assert all(words in seen.outputs["alerts"] for words in ("BLOCKED s.feed", "BLOCKED s.keyed", "NOT PUBLISHED"))
+
+
+def test_a_sensitive_value_is_in_no_output(seen):
+    assert leaks(seen, EMAIL) == {}
+
+
+def test_a_sensitive_fail_calc_is_in_no_output(seen):
+    """dbt logs the count of a test that it runs."""
+    assert leaks(seen, SALARY, but=["dbt's log"]) == {}
+
+
+def test_the_environment_is_in_no_output(seen):
+    """dbt logs the SQL that it runs."""
+    assert leaks(seen, ENVIRONMENT, but=["dbt's log"]) == {}
+
+
+def test_a_key_of_the_data_reaches_no_outside_service(seen):
+    assert KEY in seen.keyed
+    assert leaks(seen, KEY, but=["logs", "history", "report"]) == {}
+
+
+def test_a_name_has_no_control_character_in_the_terminal(seen):
+    assert "\\x1b[2J" in seen.keyed and "\x1b" not in seen.keyed
+
+
+def test_what_is_declared_or_cleared_is_still_shown(seen):
+    def sample(name, check_id, layer):
+        condition = f"table_name = '{name}' and check_id like '{check_id}%' and layer = '{layer}' and sample > ''"
+        found = query(seen.folder, f"select sample from dq.check_results where {condition} order by run_at desc")
+        return json.loads(found[0][0])[0]
+
+    assert sample("s.people", "not_null.n", "gate") == {"id": "late0", "n": None}
+    assert list(sample("by_json", "not_null.n", "warehouse")) == ["id"]
+    assert sample("s.orders", "relationships.person", "gate")["person"] == "nobody"
+
+
+def test_what_was_stored_before_the_mark_is_hidden_when_it_is_read(seen):
+    shown = []
+    for name, check_id, sample, found in seen.early:
+        contract = seen.project.tables[name]
+        shown += [shown_sample(seen.project, contract, check_id, sample)]
+        shown += [shown_words(seen.project, contract, check_id, found)]
+    stored = str(seen.early)
+    assert EMAIL in stored and "987,654" in stored and "'renames', '[{" in stored
+    assert EMAIL not in str(shown) and "987" not in str(shown) and "early0" in str(shown)
+
+
+def test_the_sample_of_a_test_that_is_gone_is_hidden(seen):
+    assert shown_sample(seen.project, seen.project.tables["s.feed"], "removed", json.dumps([{"code": EMAIL}])) == []
+
+
+def test_an_expectation_that_was_stored_rendered_is_read_as_written(seen):
+    feed = seen.project.tables["s.feed"]
+    for test in feed.tests:
+        assert shown_words(seen.project, feed, test.id, f"code = '{ENVIRONMENT}'") == test.expected
+
+
+def test_one_cause_is_printed_once_and_learning_takes_a_line(seen):
+    lines = seen.terminal["rated"].splitlines()
+    headings = [line.strip() for line in lines if line.startswith("  ") and line[2] != " "]
+    assert headings == [
+        "QUARANTINE key (id)",
+        "FAIL quarantine_rate",
+        "SKIPPED learned_volume: learning: 0 of 14 days seen",
     ]
-    return Gate(make_project(tmp_path_factory.mktemp("sensitive"), tables, package=False))
-
-
-def test_a_test_that_names_another_tables_column_inherits_that_one_alone(gate):
-    assert gate.project.tables["s.orders"].sensitive == {"email"}
+    assert [line.split()[2] for line in lines if "also fails" in line] == ["not_null", "volume"]
 
 
 @pytest.mark.parametrize("name", ["s.loose", "s.loose_column"])
-def test_settings_outside_meta_are_refused(gate, name):
+def test_settings_outside_meta_are_refused(seen, name):
     with pytest.raises(ContractError, match=r"sources.yml:\d+: `dq` is outside `meta`"):
-        gate.check(name, [{"email": "a"}])
+        seen.project.source(name)
