@@ -23,16 +23,20 @@ def announce(results: list[Result], state_dir: Path | None) -> None:
             from python_gate.outputs.paging import page
 
             page(results, state_dir)
-    if address := os.environ.get("DQ_STATSD"):
-        with _harmless("send metrics to DQ_STATSD, which must be HOST:PORT"):
-            from python_gate.outputs.metrics import to_statsd
+    address = os.environ.get("DQ_STATSD")
+    folder = os.environ.get("DQ_PROMETHEUS_DIR")
+    if not address and not folder:
+        return
+    with _harmless("send metrics"):
+        from python_gate.outputs import gauges, metrics
 
-            to_statsd(results, address)
-    if folder := os.environ.get("DQ_PROMETHEUS_DIR"):
-        with _harmless("write metrics to DQ_PROMETHEUS_DIR, which must be a folder that can be written"):
-            from python_gate.outputs.metrics import to_prometheus
-
-            to_prometheus(results, Path(folder))
+        measured = [(result, gauges.of_result(result, state_dir)) for result in results]
+        if address:
+            with _harmless("send metrics to DQ_STATSD, which must be HOST:PORT"):
+                metrics.to_statsd(measured, address)
+        if folder:
+            with _harmless("write metrics to DQ_PROMETHEUS_DIR, which must be a folder that can be written"):
+                metrics.to_prometheus(measured, Path(folder))
 
 
 def announce_dbt(project: Project, history: Callable[[], AbstractContextManager[Any]], state_dir: Path | None) -> None:

@@ -8,7 +8,8 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from python_gate.result import Result
+from python_gate.outputs.gauges import Gauges
+from python_gate.result import READING, Result
 
 PREFIX = "data_quality"
 MEANINGS = {
@@ -20,7 +21,7 @@ MEANINGS = {
 }
 
 
-def to_statsd(results: list[Result], address: str) -> None:
+def to_statsd(measured: list[tuple[Result, Gauges]], address: str) -> None:
     from statsd import StatsClient
 
     server = urlsplit(f"//{address}")
@@ -28,50 +29,59 @@ def to_statsd(results: list[Result], address: str) -> None:
     client = StatsClient(host, server.port or 8125, prefix=PREFIX, ipv6=":" in host)
     try:
         with client.pipeline() as pipe:
-            for result in results:
+            for result, of_checks in measured:
                 table = ".".join(map(_plain, result.table.split(".")))
                 # A replay judges leftovers, so it mustn't reset the gauges of the last batch.
-                failed = _failed(result) if result.command != "replay" else {}
-                gauges: dict[str, int] = {}
-                for (check, column, _), value in failed.items():
-                    name = f"{_plain(check)}.{_plain(column) or 'all'}"
-                    gauges[name] = max(value, gauges.get(name, 0))
-                gauges |= {f"{result.command}.{name}": value for name, value in _totals(result).items()}
+                gauges = _by_statsd_name(of_checks) if result.command != "replay" else {}
+                gauges |= {f"{result.command}.{name}": value for name, value in _totals(result, of_checks).items()}
                 for name, value in gauges.items():
                     pipe.gauge(f"{table}.{name}", value)
     finally:
         client.close()
 
 
-def to_prometheus(results: list[Result], folder: Path) -> None:
+def to_prometheus(measured: list[tuple[Result, Gauges]], folder: Path) -> None:
     """A file for each table and command, so that runs never overwrite one another's gauges."""
     from prometheus_client import CollectorRegistry, Gauge, write_to_textfile
 
     folder.mkdir(parents=True, exist_ok=True)
-    for result in results:
+    for result, of_checks in measured:
         registry, run = CollectorRegistry(), {"table": result.table, "command": result.command}
         labels = [*run, "check", "column", "severity"]
         checks = Gauge(f"{PREFIX}_check_failed", "0 if the check passed, else 1.", labels, registry=registry)
-        for key, value in _failed(result).items():
+        for key, value in _by_labels(of_checks).items():
             checks.labels(*run.values(), *key).set(value)
-        for name, value in _totals(result).items():
+        for name, value in _totals(result, of_checks).items():
             Gauge(f"{PREFIX}_{name}", MEANINGS[name], list(run), registry=registry).labels(**run).set(value)
         distinct = hashlib.sha256(result.table.encode()).hexdigest()[:8]
         write_to_textfile(str(folder / f"dq_{result.command}_{_plain(result.table)[:100]}_{distinct}.prom"), registry)
 
 
-def _failed(result: Result) -> dict[tuple[str, str, str], int]:
-    """By check, column and severity; of equal ones, the worst. A skipped check is no pass, and has no gauge."""
-    gauges: dict[tuple[str, str, str], int] = {}
-    for check in result.checks:
-        if check.status != "skipped":
-            key = (check.name if check.test == "singular" else check.test, ",".join(check.columns), check.severity)
-            gauges[key] = max(int(check.status != "pass"), gauges.get(key, 0))
-    return gauges
+def _by_statsd_name(of_checks: Gauges) -> dict[str, int]:
+    """Of checks that share a name, the worst. StatsD keeps a gauge until it is sent another value."""
+    worst: dict[str, int] = {}
+    for gauge in (*of_checks.judged, *of_checks.unselected, *of_checks.cleared):
+        columns = [_plain(gauge.column) or "all"]
+        if gauge.check in READING:
+            columns.append("all")
+        for column in columns:
+            name = f"{_plain(gauge.check)}.{column}"
+            worst[name] = max(gauge.value, worst.get(name, 0))
+    return worst
 
 
-def _totals(result: Result) -> dict[str, int]:
-    totals = {"blocked": int(result.status == "blocked"), "last_run_timestamp_seconds": int(time.time())}
+def _by_labels(of_checks: Gauges) -> dict[tuple[str, str, str], int]:
+    """Of checks that share their labels, the worst."""
+    worst: dict[tuple[str, str, str], int] = {}
+    for gauge in (*of_checks.judged, *of_checks.unselected):
+        labels = (gauge.check, gauge.column, gauge.severity)
+        worst[labels] = max(gauge.value, worst.get(labels, 0))
+    return worst
+
+
+def _totals(result: Result, of_checks: Gauges) -> dict[str, int]:
+    still_fails = any(gauge.value and gauge.severity == "error" for gauge in of_checks.unselected)
+    totals = {"blocked": int(result.status == "blocked" or still_fails), "last_run_timestamp_seconds": int(time.time())}
     rows = {"rows_arrived": result.rows, "rows_loaded": result.loaded, "rows_quarantined": result.quarantined}
     return totals if result.command == "test" else totals | rows
 

@@ -1,8 +1,10 @@
 import socket
 import time
+from dataclasses import replace
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from statsd_server import statsd_on_loopback
 
 from python_gate.outputs.announce import announce
 from python_gate.result import Check, Result
@@ -62,6 +64,43 @@ def test_prometheus_keeps_each_tables_last_run(monkeypatch, tmp_path):
         ("totals_agree", ""): 1,
     }
     assert [sample.value for sample in orders if sample.name == "data_quality_rows_arrived"] == [50]
+
+
+def prometheus(folder):
+    [file] = folder.glob("*.prom")
+    samples = [sample for family in text_string_to_metric_families(file.read_text()) for sample in family.samples]
+    return {sample.labels.get("check", sample.name): sample.value for sample in samples}
+
+
+@pytest.mark.parametrize("remembers", [True, False])
+def test_a_good_load_leaves_no_statsd_gauge_at_1(monkeypatch, tmp_path, remembers):
+    bad = [Check(f"{test}.amount", test, "fail", ["amount"], kind="gate") for test in ("type", "schema")]
+    good = [Check(test, test, "pass", kind="gate") for test in ("type", "schema")]
+    with statsd_on_loopback(monkeypatch) as sent:
+        announce([Result("t", "blocked", 1, 0, 0, bad)], tmp_path if remembers else None)
+        gauges = sent()
+        assert gauges["t.type.all"] == gauges["t.schema.all"] == 1
+        assert ("t.type.amount" in gauges) == remembers
+        announce([Result("t", "passed", 1, 1, 0, good)], tmp_path if remembers else None)
+        gauges |= sent()
+    assert not any(value for name, value in gauges.items() if ".load." not in name)
+
+
+def test_a_test_that_is_left_out_keeps_its_gauge_until_it_passes_or_is_removed(monkeypatch, tmp_path):
+    monkeypatch.setenv("DQ_PROMETHEUS_DIR", str(tmp_path))
+    low, high = (Check(name, "accepted_range", "pass", ["n"], id=name) for name in ("low", "high"))
+    failing = replace(high, status="fail")
+
+    def gauges(status, checks, *unselected):
+        announce([Result("t", status, 0, 0, 0, checks, command="test", unselected=frozenset(unselected))], tmp_path)
+        found = prometheus(tmp_path)
+        return found["accepted_range"], found["data_quality_blocked"]
+
+    assert gauges("blocked", [low, failing]) == (1, 1)
+    assert gauges("passed", [low], "high") == (1, 1)
+    assert gauges("passed", [high], "low") == (0, 0)
+    assert gauges("blocked", [failing], "low") == (1, 1)
+    assert gauges("passed", [low]) == (0, 0)
 
 
 @pytest.mark.parametrize(("variable", "value"), [("DQ_STATSD", "127.0.0.1:port"), ("DQ_PROMETHEUS_DIR", __file__)])
