@@ -189,6 +189,8 @@ def test_an_undone_batch_is_not_the_latest_data_and_its_warning_is_over(shop):
     assert table["last"]["at"] == pytest.approx(ago(9).timestamp(), abs=3600)
     assert [(batch["id"], batch["verdict"]) for batch in table["batches"]] == [("wrong", "undone"), ("fine", "passed")]
     assert table["batches"][0]["note"] == "Undone: sent in cents"
+    last_write = "select last_write_status from dq.health_by_table where table_name = 's.undone'"
+    assert query(shop.folder, last_write) == [("passed",)]
     assert {check["latest"]["last batch"] for check in table["checks"]} == {"pass"}
 
 
@@ -255,6 +257,8 @@ def test_no_sensitive_value_is_in_the_report(shop):
             return report(project, con, ago(0))
 
     assert '"7001"' in page(shop.gate.project) and CARD not in page(shop.gate.project)
+    with_vars = page(shop.gate.project._replace(vars={"token": CARD}))
+    assert '"vars":["token"]' in with_vars and CARD not in with_vars
     marked_since = shop.edited("s.orders", columns=(Column("id", sensitive=True), Column("email")))
     assert '"7001"' not in page(marked_since)
     assert '"7001"' not in page(shop.edited("s.orders", tests=(), fault="sources.yml:4 is wrong"))
