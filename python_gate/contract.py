@@ -97,6 +97,7 @@ class Test:
     reads_sensitive: bool = False  # another table that it reads has a sensitive column, or comes from one that has
     hides_count: bool = False  # its `fail_calc` may give a sensitive value
     as_written: str | None = None  # what it expects, if `env_var` fills in an argument or a setting
+    hides_settings: bool = False  # `env_var` fills in its `where`, a threshold or its description
     severity: str = "error"
     warning_fails: bool = False  # under dbt's `warn_error`
     warn_if: str = "!= 0"
@@ -120,11 +121,11 @@ class Test:
     @property
     def expected(self) -> str:
         """What it asks for, in words that hold no value of the environment."""
-        if self.as_written:
-            return self.as_written
         if not self.rule:
-            return self.description or f"{self.name} to pass"
-        words = self.rule.expects
+            return self.as_written or self.description or f"{self.name} to pass"
+        words = self.as_written or self.rule.expects
+        if self.hides_settings:
+            return f"{words} (with settings from the environment)"
         if self.where:
             words += f", where {self.where}"
         if self.has_default_thresholds or not self.unique_id:  # a source's own freshness has its limits in its words

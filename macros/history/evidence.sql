@@ -10,7 +10,14 @@
   {% do context.update({'env_var': dq.noted_env_var, 'dq_environment': {'read': read, 'env_var': real}}) %}
   {% set arguments = dq.attempt(dq.test_arguments, [test, dict(metadata.kwargs, model='model'), {}]) %}
   {% do context.update({'env_var': real}) %}
-  {{ return(dq.as_written(metadata.kwargs) if read else rule(**arguments).expects) }}
+  {% if not read %}{{ return(rule(**arguments).expects) }}{% endif %}
+  {# The environment may hold secrets, so the words come from the arguments as written. A rule may refuse those. #}
+  {{ return(dq.attempt(dq.rule_words, [rule, metadata.kwargs]) or dq.as_written(metadata.kwargs)) }}
+{% endmacro %}
+
+
+{% macro rule_words(rule, arguments) %}
+  {{ return(rule(**dict(arguments, model='model')).expects) }}
 {% endmacro %}
 
 

@@ -58,7 +58,7 @@ def clip(text: str, limit: int = 400) -> str:
 def threshold(test: Test, project: Project) -> str:
     """What a test asks for. It names no database, which differs from one target to the next."""
     if test.as_written:
-        return test.as_written
+        return test.expected
     if test.rule and not (isinstance(test.rule, QueryRule) and not test.via):
         asked = test.rule.expects
     else:

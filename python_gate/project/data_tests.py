@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -111,8 +112,16 @@ class TestReader:
         if watch.reads_clock and self._rule_name(node):
             self.volatile.add(node.unique_id)
         if environment.is_read(watch):
-            test = replace(test, as_written=macros.call("as_written", node.test_metadata.kwargs))
+            test = replace(test, as_written=self._as_written(node))
         return replace(test, arguments=arguments)
+
+    def _as_written(self, node: Any) -> str:
+        """What a test expects, by its arguments before they are rendered."""
+        written = {name: value for name, value in node.test_metadata.kwargs.items() if name != "model"}
+        if macro := self._rule_name(node):
+            with suppress(ContractError):  # it may insist on a number
+                return str(macros.rule_fields(macro, written, self._target.adapter)["expects"])
+        return str(macros.call("as_written", written))
 
     def _out_of_reach(self, parents: list[Any], tested: Any) -> str | None:
         for table in parents:

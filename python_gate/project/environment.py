@@ -33,8 +33,10 @@ def with_settings_unsaid(test: Test, spot: Spot, values: Iterable[str]) -> Test:
     text = "\n".join(said).strip()
     if not text:
         return test
-    is_written_here = any("env_var" in scalar for scalar in spot.texts())
+    entries = [spot, *(inner for _, inner in spot.pairs())]  # its keys are under its name, or beside `test_name`
+    settings = [entry[key] for entry in entries for key in ("config", "description", "where", "warn_if", "error_if")]
+    is_written_here = any("env_var" in scalar for setting in settings for scalar in setting.texts())
     if not is_written_here and not any(value and value in text for value in values):
         return test
     words = test.as_written or (test.rule.expects if test.rule else f"{test.name} to pass")
-    return replace(test, as_written=f"{words} (with settings from the environment)", description="")
+    return replace(test, as_written=words, hides_settings=True, description="")

@@ -69,7 +69,10 @@ HELD_NAMES = [Path(name).stem for name in HELD] + ["snap"]
 
 def describe(name, test):
     columns = [{"name": "amount", "data_tests": [test] if test else []}, {"name": "id", "data_tests": ["unique"]}]
-    return {"name": name, "config": {"meta": {"owner": "finance"}}, "columns": columns[: 2 if name == "plain" else 1]}
+    if name != "plain":
+        del columns[1]["data_tests"]
+    cleared = [{**column, "config": {"meta": {"dq": {"sensitive": False}}}} for column in columns]
+    return {"name": name, "config": {"meta": {"owner": "finance"}}, "columns": cleared}
 
 
 def contents(folder, names):

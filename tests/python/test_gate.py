@@ -85,7 +85,7 @@ def test_a_failure_reads_in_order(project, capsys):
 BLOCKED s.items: 6 of 7 checks passed
 2 rows arrived; nothing was loaded, and the table is as it was.
   FAIL accepted_values (id)
-    expected id to be one of 1, 2, 3 (warn if != 0, fail if >0)
+    expected id to be one of 1, 2, {{ env_var('ALSO_ALLOWED', 3) }} (warn if != 0, fail if >0)
     found 1 bad row
       bad.csv line 3: id='8'
     models/sources.yml:14

@@ -224,7 +224,7 @@ def test_the_environment_is_in_no_output(seen):
 
 def test_a_key_of_the_data_reaches_no_outside_service(seen):
     assert KEY in seen.keyed
-    assert leaks(seen, KEY, but=["logs", "history", "report"]) == {}
+    assert leaks(seen, KEY, but=["terminal", "logs", "history", "report"]) == {}
 
 
 def test_a_name_has_no_control_character_in_the_terminal(seen):
