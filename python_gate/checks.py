@@ -71,9 +71,10 @@ def guarded_load(df: pd.DataFrame, cfg: CheckConfig, database: str | Path | None
     path = Path(database or os.environ.get("DQ_DATABASE") or "warehouse.duckdb").expanduser().resolve()
     file = Database(path.name.split(".")[0] or "warehouse", path)
     target = Target(database=file.name, databases=(file,))
+    project = Project.bare(target)
     job = Job(_contract(df, cfg, target.database), df)
     try:
-        [result] = flow.run(warehouse(target, file), Project.bare(target), [job], Call.new("load"))
+        [result] = flow.run(warehouse(project, file), project, [job], Call.new("load"))
     except DataQualityError as error:  # the alert has gone out; as in it, no value of the data is logged
         failed = [
             f"{check.name}: {check.summary}" for check in error.result.checks if check.status in ("fail", "error")

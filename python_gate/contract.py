@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -257,6 +258,13 @@ class Contract:
         return tuple(name for name in names if name.lower() not in declared)
 
 
+class Lake(NamedTuple):
+    """Where a profile has a DuckLake. Its connection string may hold a password, and isn't kept."""
+
+    position: int  # 0 for the profile's `path`, else its place in `attach`, from 1
+    catalog: Path | None  # if that is a file
+
+
 class Database(NamedTuple):
     """One of the catalogs of a dbt-duckdb profile: its `path`, or an entry of `attach`."""
 
@@ -265,6 +273,12 @@ class Database(NamedTuple):
     read_only: bool = False
     storage_version: str | None = None  # for a new file, if the profile asks for one
     unserved: str | None = None  # what it is instead of such a file, in words
+    lake: Lake | None = None
+
+    @property
+    def file(self) -> Path | None:
+        """Its own, or its catalog's."""
+        return self.lake.catalog if self.lake else self.path
 
 
 class Target(NamedTuple):
@@ -277,7 +291,8 @@ class Target(NamedTuple):
     name: str = ""
     databases: tuple[Database, ...] = ()  # the first is the one that unqualified names refer to
     settings: tuple[tuple[str, str], ...] = ()  # those that change what SQL means
-    server: str = ""  # of Postgres: the host and the port, for messages
+    login: tuple[tuple[str, Any], ...] = ()  # of Postgres
+    has_extras: bool = False  # DuckDB needs the profile's `extensions` or `secrets`
     unloaded: tuple[str, ...] = ()  # the profile's keys for what dbt loads into DuckDB, and the gate doesn't
 
     def find(self, database: str) -> Database | None:
@@ -299,12 +314,26 @@ class Project(NamedTuple):
     default_selector: str | None = None  # its definition
     vars: Mapping[str, Any] = {}  # as the caller gave them
     cache: Path | None = None  # how the names start of the files that hold for this parse
+    home: Path = Path(".dq")  # the folder of the cache
+
+    @classmethod
+    def bare(cls, target: Target) -> Project:
+        """For calls that have no dbt project."""
+        return cls("", Path.cwd(), Path.cwd(), target, {})
+
+    def state_dir(self, server: str) -> Path:
+        """For the small files of state of a warehouse that is no file. `server` tells it from others."""
+        return self.home / f"state-{zlib.crc32(repr((self.target.name, server)).encode()):08x}"
 
     def databases_with_history(self, write: bool = False) -> list[str]:
         """A source's runs and rejects are kept in its own file, as a transaction can write to only one."""
         sources = (table for table in self.tables.values() if table.kind == "source" and not table.is_external)
         found = (self.target.find(name) for name in (self.target.database, *(table.database for table in sources)))
-        others = [each for each in found if each and each.path and each.path != self.target.path]
+        others = [
+            each
+            for each in found
+            if each and (each.path or each.lake) and each != self.target.find(self.target.database)
+        ]
         return [self.target.database, *dict.fromkeys(each.name for each in others if not (write and each.read_only))]
 
     def sources_named(self, table: str) -> list[Contract]:

@@ -128,6 +128,7 @@ class Result:
     replayable: int = 0  # of a repeat: its open rejects that today's contract lets through
     deleted: int = 0  # records for which `deleted_when` holds, and that were accepted
     left_out: tuple[str, ...] = ()  # the files of a list that had landed before
+    accepted: Any = field(default=None, compare=False, repr=False)  # of `screen`: the good rows, as a pyarrow table
     unselected: frozenset[str] = frozenset()  # of `dq test`: the ids of the table's tests that it left out
 
     def to_dict(self) -> dict[str, Any]:
@@ -144,6 +145,8 @@ class Result:
         table = shlex.quote(self.table)
         if self.status == "blocked" and self.command == "test":
             return "fix the data or the test, then run `dq test` again"
+        if self.status == "blocked" and any(check.id == "together" for check in self.checks):
+            return "fix the table that was blocked, then give them all again"
         if self.status == "blocked":
             again = f"try it with `dq check {table} FILE`" if self.in_project else "run it again"
             return f"fix the data or the contract, then {again}"
@@ -156,6 +159,8 @@ class Result:
         return None
 
     def __str__(self) -> str:
+        if self.left_out and not self.rows and self.status == "already_loaded":
+            return printable(f"ALREADY LOADED {self.table}: each file has landed before: {', '.join(self.left_out)}.")
         notable = [check for check in self.checks if check.status != "pass"]
         verdict = self.status.upper().replace("_", " ")
         if self.status == "blocked" and self.command == "test":
@@ -205,15 +210,13 @@ class Result:
             arrived += f" ({plural(self.skipped, 'other line')} skipped)"
         if self.status == "blocked":
             return f"{arrived}; nothing was loaded, and the table is as it was."
-        if self.status == "already_loaded" and self.left_out and not self.rows:
-            return "No file is new, so nothing was loaded."
         if self.status == "already_loaded":
             text = f"{arrived}; nothing was loaded, as they came before, in batch {self.batch_id}."
             if self.replayable:
                 text += f" {self.replayable:,} of its rejected rows would pass now: replay them."
             return text
         would = "would be " if self.command == "check" else ""
-        text = f"{arrived}: {self.loaded:,} {would}loaded"
+        text = f"{arrived}: {self.loaded:,} {would}{'loaded' if self.accepted is None else 'accepted'}"
         if self.deleted:
             text += f", {self.deleted:,} {would}deleted"
         if self.quarantined:

@@ -24,6 +24,13 @@ def names(columns: Iterable[str]) -> str:
     return ", ".join(map(name, columns))
 
 
+def unquoted(column: str, adapter: str) -> str:
+    """The column that a name means without quotes. Only Postgres minds case, and it takes A to Z for a to z."""
+    if adapter != "postgres" or not column.isidentifier():
+        return column
+    return column.encode().lower().decode()
+
+
 def literal(value: object) -> str:
     if value is None:
         return "null"

@@ -8,7 +8,7 @@ from typing import Any
 from python_gate import cli
 from python_gate.contract import Contract, Project
 from python_gate.errors import ContractError
-from python_gate.outputs.guards import guards, summary, tally
+from python_gate.outputs.guards import guards, lending, summary, tally
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,17 +41,7 @@ def _in_short(contract: Contract, is_faulty: bool) -> str:
 
 def _in_full(project: Project, contract: Contract) -> str:
     found = guards(contract)
-    lines = [f"{contract.name}: {tally(found)}", *map(str, found)]
-    if contract.models:
-        lines.append(f"The SQL of {' and '.join(model.name for model in contract.models)} must run on each batch.")
-    lines += [f"{name} lends nothing: {reason}." for name, reason in contract.other_models]
-    for source in project.tables.values():
-        if any(model.name == contract.name for model in source.models):
-            lines.append(f"It lends its tests to {source.name}.")
-        lines += [
-            f"It lends nothing to {source.name}: {why}." for name, why in source.other_models if name == contract.name
-        ]
-    return "\n".join(filter(None, [*lines, contract.unserved]))
+    return "\n".join([f"{contract.name}: {tally(found)}", *map(str, found), *lending(project, contract)])
 
 
 def _document(contract: Contract) -> dict[str, Any]:

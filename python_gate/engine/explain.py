@@ -74,7 +74,7 @@ def _of_batch(load: Loading, planned: PlannedTest, outcome: Outcome) -> Check:
             is_left_to_dbt = outcome.raised.is_foreign or test.severity == "warn"
             return check_of(planned, outcome._replace(status="skipped") if is_left_to_dbt else outcome, Sensitive())
         texts = _guessed_text_columns(load, planned)
-        if not texts or load.dialect.text_type.upper() not in outcome.raised.text:
+        if not texts or load.dialect.text_type.upper() not in outcome.raised.text.upper():
             raise ContractError(
                 f"{test.location}: the test {test.name} can't be planned. Fix it.\n{outcome.raised.text}"
             )
@@ -87,7 +87,7 @@ def _guessed_text_columns(load: Loading, planned: PlannedTest) -> list[str]:
     declared = {column.name.lower() for column in load.contract.columns if column.data_type}
     known = {*declared, *load.stored_types, BATCH_ID}
     guessed = [column for column in planned.columns if column not in known]
-    return [column for column in guessed if load.columns[column].type.lower() == load.dialect.text_type]
+    return [column for column in guessed if load.dialect.is_text(load.columns[column].type)]
 
 
 def _vanished_columns(load: Loading) -> list[Check]:

@@ -1,4 +1,4 @@
-"""Under a merge, a record that lacks a key keeps the value of the version before it: in the batch, else in the table."""
+"""Under a merge, a record that lacks a key keeps the value of the version before it, in the batch or the table."""
 
 from __future__ import annotations
 
@@ -74,9 +74,8 @@ def _with_earlier_values(load: Loading, relation: Relation, padding: dict[str, s
     for at, lower in enumerate(kept):
         field = load.fields.get(lower)
         is_set = f"not {sql.any_of(filter(None, [field.absent, field.misfit]))}" if field else sql.FALSE
-        counts.append(
-            f"count(case when _dq_counts and (_dq_deletes or {is_set}) then 1 end) over (partition by {key} {order}) as _dq_given{at}"
-        )
+        setting = f"case when _dq_counts and (_dq_deletes or {is_set}) then 1 end"
+        counts.append(f"count({setting}) over (partition by {key} {order}) as _dq_given{at}")
         value = load.absent_value(lower)
         if field:
             value = f"case when _dq_deletes then {value} else {name(field.name)} end"

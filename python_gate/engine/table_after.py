@@ -88,13 +88,12 @@ class TableAfter(NamedTuple):
             removals=removals.made_by(self.arrival, self.accepted),
         )
         lacks_columns = load.stored_types.keys() - load.fields.keys() - load.stamps.keys()
-        updates = load.keeps_stored_values and lacks_columns
-        if load.mode == "merge" and load.definition.updates_in_place and load.table_has_key:
-            cleared = {} if load.keeps_stored_values else _writable(load, lacks_columns)
-            change = change._replace(columns={**change.columns, **cleared})
-        elif not updates:
+        updates_in_place = load.mode == "merge" and load.definition.updates_in_place and load.table_has_key
+        if not updates_in_place and not (load.keeps_stored_values and lacks_columns):
             return change
         deletions = self.arrival.deletions
+        if deletions or not load.keeps_stored_values:  # a key that comes back after its deletion keeps nothing
+            change = change._replace(columns={**change.columns, **_writable(load, lacks_columns)})
         deletes = load.has_key_of(only(self.accepted, deletions.relation)) if deletions else None
         return change._replace(updates_on=load.same_key(), deletes=deletes)
 

@@ -80,7 +80,7 @@ class Gate:
         batch_id: str | None = None,
         extra: Sequence[RuleFunction] = (),
     ) -> Result:
-        """As `load`, for another loader: it lands nothing, and `result.accepted` has the good rows as an Arrow table."""
+        """As `load`, for another loader: nothing lands, and `result.accepted` is an Arrow table of the good rows."""
         return self._run("load", {table: data}, as_of, batch_id, extra, screens=True)[table]
 
     def check_all(

@@ -76,6 +76,7 @@ def prune(places: Sequence[Destination], before: dt.datetime) -> dict[str, int]:
                         macros(db.dialect.adapter).prune_statements(f"{db.history_schema}.", before).items()
                     ):
                         deleted[table] += db.rows(statement)[0][0]
+    del deleted["mark"]  # that statement adds a run, and deletes nothing
     return dict(deleted)
 
 

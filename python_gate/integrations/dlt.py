@@ -45,8 +45,8 @@ def screened(resource: DltResource, table: str, gate: Gate | None = None, **opti
         yield _records(result.accepted, items) if are_records else result.accepted
 
     # dlt has no public way to give one resource the hints of another.
-    hints = {name: hint for name, hint in resource._hints.items() if name not in ("incremental", "validator")}
-    gated = DltResource.from_data(good_rows, resource.name, resource.section, hints)  # type: ignore[arg-type]
+    hints: Any = {name: hint for name, hint in resource._hints.items() if name not in ("incremental", "validator")}
+    gated = DltResource.from_data(good_rows, resource.name, resource.section, hints)
     gated.source_name = resource.source_name
     return gated
 

@@ -13,16 +13,10 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 
-_SINCE_FORMAT_2 = """
-    select null::varchar as files, null::varchar as load_mode, null::bigint as deleted, null::bigint as displaced,
-        null::varchar as displaced_table, null::varchar as undone_by, null::varchar as note
-    where false
-"""
-
 # A run can't have happened after it was recorded, so an `as_of` in the future gives way to the real time.
-RUNS = f"""(
+RUNS = """(
     select * replace (least(run_at, recorded_at) as run_at)
-    from (from runs union all by name ({_SINCE_FORMAT_2}))
+    from runs
     where command != 'prune'
 )"""
 RESULTS = """(

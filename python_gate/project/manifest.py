@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
+from python_gate import sql
 from python_gate.contract import Column, Contract, Settings, Target, Test
 from python_gate.errors import ContractError
 from python_gate.project import environment, freshness, lines, macros, nodes, settings, sql_reader
@@ -103,11 +104,13 @@ class Reader:
             return str(spot.setting(name) or parent.setting(name) or spot)
 
         try:
-            columns = tuple(_column(column, spot["columns"].named(name)) for name, column in node.columns.items())
+            described = node.columns.items()
+            columns = tuple(_column(column, spot["columns"].named(name), self.adapter) for name, column in described)
             contract = self.with_tests(replace(contract, columns=columns), node, tests, spot)
             _refuse_misplaced(spot, parent)
             if is_source:
                 chosen = settings.table_settings(meta.get("dq"), locate)
+                chosen = settings.with_names_of(chosen, columns, self.adapter)
                 keys = settings.key_tests(chosen, locate("key"), contract.owner, self.adapter)
                 contract = self.as_source(replace(contract, settings=chosen, key_tests=keys), node, readers, spot)
             else:
@@ -202,11 +205,13 @@ def _with_hidden_counts(contract: Contract) -> Contract:
     return replace(contract, tests=tuple(tests))
 
 
-def _column(column: Any, spot: lines.Spot) -> Column:
+def _column(column: Any, spot: lines.Spot, adapter: str) -> Column:
     _refuse_misplaced(spot)
     given = nodes.meta_of(column).get("dq")
     chosen = settings.checked(given, settings.COLUMN, lambda name: str(spot.setting(name) or spot))
     name = re.sub(r'^["`](.*)["`]$', r"\1", column.name)
+    if name == column.name and not column.quote:
+        name = sql.unquoted(name, adapter)
     heading = chosen.pop("from", None)
     return Column(name, column.data_type, column.description, str(spot), heading, **chosen)
 

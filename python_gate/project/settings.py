@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from typing import Any
 
-from python_gate.contract import Settings, Test
+from python_gate import sql
+from python_gate.contract import Column, Settings, Test
 from python_gate.errors import ContractError
 from python_gate.project import macros, quarantine_uri, sql_reader
 
@@ -139,6 +140,20 @@ def table_settings(given: Any, locate: Callable[[str], str]) -> Settings:
     if settings.max_rows is not None and (settings.min_rows or 0) > settings.max_rows:
         raise ContractError(f"{locate('min_rows')}: `min_rows` is above `max_rows`. Change one of them.")
     return settings
+
+
+def with_names_of(settings: Settings, columns: Sequence[Column], adapter: str) -> Settings:
+    """With each column that they name spelled as the table will have it."""
+    declared = {column.name.lower(): column.name for column in columns}
+
+    def spelled(name: str) -> str:
+        return declared.get(name.lower()) or sql.unquoted(name, adapter)
+
+    return settings._replace(
+        key=tuple(map(spelled, settings.key)),
+        newer_by=settings.newer_by and spelled(settings.newer_by),
+        replace_by=tuple(map(spelled, settings.replace_by)),
+    )
 
 
 def model_settings(given: Any, locate: Callable[[str], str]) -> dict[str, Any]:

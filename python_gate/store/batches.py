@@ -77,8 +77,9 @@ def listed(history: History, table: str) -> list[dict[str, Any]]:
     db = history.db
     found = db.rows(f"""
         select batch_id, {db.dialect.microseconds("run_at")},
-            case when {loads.IS_SCREENED} and command = 'load' then 'screen' else command end, files, arrived, loaded, quarantined,
-            coalesce(deleted, 0), case when undone_by is null then status else 'undone' end
+            case when {loads.IS_SCREENED} and command = 'load' then 'screen' else command end,
+            files, arrived, loaded, quarantined, coalesce(deleted, 0),
+            case when undone_by is null then status else 'undone' end
         from {history.readable("runs")} runs
         where table_name = {db.dialect.literal(table)} and command in ('load', 'replay')
             and status not in ('already_loaded', 'crashed')

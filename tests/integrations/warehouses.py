@@ -2,18 +2,13 @@
 
 import os
 import re
-import shutil
-import socket
-import subprocess
-import tempfile
 from collections.abc import Callable
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import duckdb
-import psycopg2
 from pyspark.sql import SparkSession
+from servers import Postgres
 
 from python_gate.project.macros import macros
 
@@ -70,50 +65,14 @@ def on_duckdb(folder):
     yield Warehouse("duckdb", output, rows)
 
 
-def postgres_programs():
-    on_path = shutil.which("initdb")
-    found = [Path(on_path)] if on_path else sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-    assert found, "These tests start a Postgres server: install one, so that `initdb` is on PATH."
-    return found[-1].resolve().parent
-
-
 @contextmanager
 def on_postgres(_):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    # Postgres refuses to run as root, and pytest's own folder is closed to other users.
-    programs, user = postgres_programs(), "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory() as folder:
-
-        def run(program, *args):
-            subprocess.run([programs / program, "-D", "data", *args], cwd=folder, user=user, check=True, timeout=120)
-
-        login = {
-            "host": "127.0.0.1",
-            "port": port,
-            "user": "dq",
-            "password": os.urandom(12).hex(),
-            "dbname": "postgres",
-        }
-        Path(folder, "password").write_text(login["password"])
-        if user:
-            for path in (folder, Path(folder, "password")):
-                shutil.chown(path, user)
-        run("initdb", "-U", "dq", "--pwfile=password", "--auth=scram-sha-256", "-E", "UTF8", "--locale=C.UTF-8", "-N")
-        settings = f"-h 127.0.0.1 -p {port} -k '' -F -c timezone={ZONE} -c statement_timeout=60s"
-        run("pg_ctl", "-l", "log", "-o", settings, "start")
-        try:
-            with closing(psycopg2.connect(**login)) as con:
-                con.autocommit = True
-
-                def rows(query):
-                    with con.cursor() as cursor:
-                        cursor.execute(query)
-                        return cursor.fetchall() if cursor.description else []
-
-                yield Warehouse("postgres", {"type": "postgres", **login, "schema": "main", "threads": 2}, rows)
-        finally:
-            run("pg_ctl", "-m", "immediate", "stop")
+    server = Postgres("fsync=off", f"timezone={ZONE}", "statement_timeout=60s").start()
+    try:
+        output = {"type": "postgres", **server.login, "dbname": "postgres", "schema": "main", "threads": 2}
+        yield Warehouse("postgres", output, server.rows)
+    finally:
+        server.remove()
 
 
 @contextmanager

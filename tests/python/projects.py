@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import duckdb
+import servers
 import yaml
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -39,11 +40,15 @@ def table(name, columns=None, dq=None, data_tests=(), config=None, owner="stock"
     return {"name": name, "config": {"meta": meta, **(config or {})}, "columns": described, "data_tests": [*data_tests]}
 
 
-def make_project(folder, tables=(), files=None, package=True, profile_settings=None, **settings):
+def make_project(
+    folder, tables=(), files=None, package=True, profile_settings=None, on=servers.DESTINATION, **settings
+):
     """A project with the source `s` in the schema `raw`. The package is put where `dbt deps` would put it."""
     folder = Path(folder)
     output = {"type": "duckdb", "path": str(folder / "warehouse.duckdb"), "threads": 2, "keep_open": False}
     output["retries"] = {"connect_attempts": 7, "retryable_exceptions": ["IOException", "ResourceInUseException"]}
+    if on != "duckdb":
+        output = servers.output(on, folder)
     output |= profile_settings or {}
     source = {"name": "s", "schema": "raw", "tables": [*tables]}
     flags = {"send_anonymous_usage_stats": False}
@@ -61,9 +66,24 @@ def make_project(folder, tables=(), files=None, package=True, profile_settings=N
 
 
 def query(folder, text, file="warehouse.duckdb"):
-    with duckdb.connect(str(Path(folder, file))) as con:
+    shared = _shared_output(folder)
+    with servers.connect(shared, folder) if shared else duckdb.connect(str(Path(folder, file))) as con:
         con.execute("set TimeZone = 'UTC'")
         return con.execute(text).fetchall()
+
+
+def empty_warehouse(folder):
+    if shared := _shared_output(folder):
+        servers.empty(shared, folder)
+    Path(folder, "warehouse.duckdb").unlink(missing_ok=True)
+
+
+def _shared_output(folder):
+    """If `servers` wrote the project's profile."""
+    profiles = Path(folder, "profiles.yml")
+    text = profiles.read_text() if profiles.exists() else ""
+    is_shared = "dbname: db_" in text or ("alias: warehouse" in text and "ducklake:" in text)
+    return yaml.safe_load(text)["customer"]["outputs"]["dev"] if is_shared else None
 
 
 def dbt_results(folder):

@@ -18,7 +18,7 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
-from projects import make_project, query, run, table, write
+from projects import empty_warehouse, make_project, query, run, table, write
 
 from python_gate import DataQualityError, Gate
 
@@ -104,8 +104,8 @@ class Pipeline(RuleBasedStateMachine):
             return [con.execute(statement).fetchall() for statement in statements]
 
     @initialize()
-    def empty_warehouse(self):
-        (self.folder / "warehouse.duckdb").unlink(missing_ok=True)
+    def start(self):
+        empty_warehouse(self.folder)
         query(self.folder, "create schema raw; create table raw.parents as select 0 as id")
 
     def age(self, serial, version):

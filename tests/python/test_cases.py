@@ -5,7 +5,7 @@ A case is a source table `s.<name>`: `dq` (its meta.dq), `config`, `columns`, `d
 A step runs `before` (SQL; `{t}` is the table), then checks and loads `csv` or `python`, with `as_of` and `batch_id`.
 It may state `expect` (fields of the result), `failing_rows`, `failures` and `statuses` (by test), `says` and `hides`
 (words), `raises`, `opens` (rows that the quarantine gains), `reasons` (all open ones), and a `query` with
-what it `gives`.
+what it `gives`. A case that is about DuckDB's own SQL or types names the destinations that it is `not_on`.
 """
 
 import datetime as dt
@@ -19,6 +19,7 @@ import pyarrow as pa
 import pytest
 import yaml
 from projects import make_project, query, table
+from servers import DESTINATION
 from workbooks import workbook
 
 from python_gate import ContractError, DataQualityError, Gate
@@ -87,7 +88,10 @@ def take(gate, name, step, folder):
 
 
 def marked(name):
-    return pytest.param(name, marks=[pytest.mark.runs_dbt] if "macro" in CASES[name] else [])
+    marks = [pytest.mark.runs_dbt] if "macro" in CASES[name] else []
+    if DESTINATION.split("-")[0] in CASES[name].get("not_on", ()):
+        marks.append(pytest.mark.skip(f"it is not for {DESTINATION}"))
+    return pytest.param(name, marks=marks)
 
 
 @pytest.mark.parametrize("name", [*map(marked, CASES)])

@@ -190,5 +190,8 @@ def test_pruning_keeps_landed_batches_and_the_latest_state(tmp_path, capsys, how
     else:
         assert "Pruned" in run(folder, "dbt", "run-operation", "dq.prune_history", "--args", "{days: 90}").stdout
     kept = ["last block", "last load", "last of y", "held back", "recent", "latest"]
-    assert [run_id for (run_id,) in query(folder, "select run_id from dq.runs order by run_at")] == ["landed", *kept]
+    runs = query(folder, "select run_id from dq.runs where command != 'prune' order by run_at")
+    assert [run_id for (run_id,) in runs] == ["landed", *kept]
+    horizon = query(folder, "select run_at::date from dq.runs where command = 'prune'")
+    assert horizon == [(NOW.date() - dt.timedelta(days=90),)]
     assert [run_id for (run_id,) in query(folder, "select run_id from dq.check_results order by run_at")] == kept

@@ -1,7 +1,7 @@
 """`load_all` and `check_all`: each table sees the others as they will be, and all land or none does."""
 
 import pytest
-from projects import make_project, query, table
+from projects import empty_warehouse, make_project, query, table
 
 from python_gate import ContractError, DataQualityError, Gate
 
@@ -44,7 +44,7 @@ def made(tmp_path_factory):
 
 @pytest.fixture
 def gate(made):
-    (made / "warehouse.duckdb").unlink(missing_ok=True)
+    empty_warehouse(made)
     return Gate(made)
 
 

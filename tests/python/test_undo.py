@@ -7,7 +7,7 @@ import os
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from projects import make_project, query, table, write
+from projects import empty_warehouse, make_project, query, table, write
 
 from python_gate import Gate, GateError
 from python_gate.cli import main
@@ -48,7 +48,7 @@ def made(tmp_path_factory):
 
 @pytest.fixture
 def project(made):
-    (made[0] / "warehouse.duckdb").unlink(missing_ok=True)
+    empty_warehouse(made[0])
     return made[0]
 
 
@@ -204,7 +204,7 @@ BATCH = st.lists(ROW, min_size=1, max_size=3, unique_by=lambda row: row["id"])
 def test_the_table_is_as_if_the_batch_had_never_come(made, mode, batches, choice):
     """Its twin gets the other batches alone. Each refusal names a later batch, which is then undone first."""
     project, gate = made
-    (project / "warehouse.duckdb").unlink(missing_ok=True)
+    empty_warehouse(project)
     landed = {}
     for number, batch in enumerate(batches):
         batch = [row | {"serial": 10 * number + at} for at, row in enumerate(batch)]

@@ -30,7 +30,7 @@ def named(statement: str) -> str:
     tokens = [token for token in _TOKEN.finditer(statement) if not token["comment"]]
     words = ["", "", *(token[0].lower() for token in tokens), ""]
     brackets = [_Bracket()]
-    parts = []
+    parts: list[str] = []
     copied = 0
     for token, earlier, before, word, after in zip(tokens, words, words[1:], words[2:], words[3:], strict=False):
         inner = brackets[-1]

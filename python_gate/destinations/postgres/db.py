@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import psycopg
 
@@ -25,12 +25,13 @@ from python_gate.job import Job, TableShape
 from python_gate.result import Verdict
 from python_gate.sql import Dialect, Predicate, Relation
 
-Connection = psycopg.Connection[Any]
+Connection: TypeAlias = psycopg.Connection[Any]
 
 # The gate's own SQL. With less memory, `not in` takes quadratic time; compiling costs more than a load's queries.
 _SETTINGS = """
-    set standard_conforming_strings = on; set DateStyle = 'ISO'; set IntervalStyle = 'postgres'; set bytea_output = 'hex';
-    set extra_float_digits = 1; set jit = off; set default_statistics_target = 10; set client_min_messages = error;
+    set standard_conforming_strings = on; set DateStyle = 'ISO'; set IntervalStyle = 'postgres';
+    set bytea_output = 'hex'; set extra_float_digits = 1;
+    set jit = off; set default_statistics_target = 10; set client_min_messages = error;
     select set_config('work_mem', '256MB', false) where pg_size_bytes(current_setting('work_mem')) < 256 << 20;
     select current_setting('TimeZone')
 """

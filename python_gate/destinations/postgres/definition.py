@@ -32,7 +32,8 @@ _NAMES = """array(
     join pg_attribute on attrelid = {of} and attnum = number order by at
 )"""
 _CONSTRAINTS = f"""
-    select contype, conrelid = {{table}}, confrelid = {{table}}, pg_get_constraintdef(oid), pg_get_expr(conbin, conrelid),
+    select contype, conrelid = {{table}}, confrelid = {{table}}, pg_get_constraintdef(oid),
+        pg_get_expr(conbin, conrelid),
         cast(cast(conrelid as regclass) as text), {_NAMES.format(key="conkey", of="conrelid")},
         cast(cast(confrelid as regclass) as text), {_NAMES.format(key="confkey", of="confrelid")},
         confdeltype in ('c', 'n', 'd')

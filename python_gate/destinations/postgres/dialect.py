@@ -62,23 +62,25 @@ class _PostgresDialect(Dialect):
 
     def json(self, values: Mapping[str, str]) -> str:
         """Written as DuckDB writes it, with no spaces."""
-        members = [
-            f"{self.literal(json.dumps(key, ensure_ascii=False) + ':')} || coalesce(cast(to_json({value}) as text), 'null')"
-            for key, value in values.items()
-        ]
+        members = []
+        for key, value in values.items():
+            name = self.literal(json.dumps(key, ensure_ascii=False) + ":")
+            members.append(f"{name} || coalesce(cast(to_json({value}) as text), 'null')")
         return f"('{{' || {self.joined(',', members) if members else self.literal('')} || '}}')"
 
     def row_identity(self, raw_values: str, columns: Sequence[str]) -> str:
         """The values as text, in one spelling and one order. Postgres can't take a NUL out of JSON."""
         value = r"""case
-            when value ~ '^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d\d?)?$' then cast(trim_scale(cast(value as numeric)) as text)
+            when value ~ '^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d\d?)?$'
+                then cast(trim_scale(cast(value as numeric)) as text)
             when value ~ '^\d{4}-\d\d-\d\d[T ]' then regexp_replace(translate(value, 'T', ' '), '(Z|[+]00(:00)?)$', '')
             when lower(value) in ('true', 'false') then lower(value)
             else value
         end"""
         members = rf"json_each_text(cast(replace({raw_values}, '\u0000', '\ufffd') as json))"
         is_filled = f"not {self.is_one_of('value', ['', *NULLS])}"
-        return f"(select md5(coalesce(cast(jsonb_object_agg(lower(key), {value}) as text), '')) from {members} where {is_filled})"
+        row = f"coalesce(cast(jsonb_object_agg(lower(key), {value}) as text), '')"
+        return f"(select md5({row}) from {members} where {is_filled})"
 
     def add_columns(self, table: Relation, columns: Mapping[str, str]) -> list[str]:
         return [f"alter table {table} add column {self.name(name)} {kind}" for name, kind in columns.items()]

@@ -64,7 +64,7 @@ class Server:
             if attempt >= int(self._login.get("retries", 0)):
                 raise WarehouseError(
                     f"Can't connect to Postgres at {self._address}: {cause}\n"
-                    f"Nothing was written. Check the server and the target {self._project.target.name}, then run this again."
+                    "Nothing was written. Check the server and the profile, then run this again."
                 )
             time.sleep(attempt**2)
             attempt += 1

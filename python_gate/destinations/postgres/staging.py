@@ -137,7 +137,7 @@ def _refusals(db: PostgresDb, typed: Typed) -> dict[str, str]:
 
 def _field(typed: Typed, at: int, field: Field, refuses: str | None) -> tuple[Field, dict[str, _Column]]:
     kind = _type_of(typed, field)
-    name = field.name if field.name in typed.spelt else _folded(field.name)
+    name = field.name if field.name in typed.spelt else sql.unquoted(field.name, "postgres")
     value = sql.name(field.name)
     if field.type != kind.local:
         value = f"to_json({value})" if kind.local == "JSON" else f"try_cast({value} as {kind.local})"
@@ -160,11 +160,6 @@ def _field(typed: Typed, at: int, field: Field, refuses: str | None) -> tuple[Fi
         columns[f"_dq_absent_{at}"] = _Column("boolean", field.absent)
         on_server = on_server._replace(absent=f"_dq_absent_{at}")
     return on_server, columns
-
-
-def _folded(name: str) -> str:
-    """A new column is named so that SQL needs no quotes for it, if it would need none in DuckDB."""
-    return name.lower() if name.isidentifier() and name.isascii() else name
 
 
 def _with_own_types(

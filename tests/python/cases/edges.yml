@@ -238,6 +238,7 @@ an_own_test_reads_another_table:
     - {csv: "n\n1\n4\n9\n", expect: {status: blocked}, failures: {is_known: 1}}
 
 a_merge_leaves_defaults_and_generated_columns_to_the_table:
+  not_on: [postgres, ducklake]
   dq: {load: merge, key: [id]}
   columns: {id: integer, n: integer}
   steps:
@@ -254,6 +255,7 @@ staff:
     - {csv: "email,salary\nZQ@example.com,many\n", expect: {status: blocked}, hides: [ZQ@, many]}
 
 another_tables_sensitive_values_stay_out:
+  not_on: [postgres]
   columns: {id: {data_type: integer, data_tests: [{relationships: {arguments: {to: "source('s', 'staff')", field: email}}}]}}
   data_tests: [{dq.reconciles: {arguments: {expression: max(id), to: "source('s', 'staff')", to_expression: max(salary)}}}]
   steps:

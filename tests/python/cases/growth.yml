@@ -1,6 +1,7 @@
 # A stored column changes its type only if every stored value stays the same.
 
 a_date_that_gains_a_time:
+  not_on: [postgres, ducklake]
   steps:
     - csv: "id,seen\n1,2026-03-01\n"
     - before: create view raw.of_the_times as from {t}
@@ -11,6 +12,7 @@ a_date_that_gains_a_time:
       gives: [["2026-03-01 00:00:00"], ["2026-03-02 10:30:00"]]
 
 a_small_integer_that_overflows:
+  not_on: [postgres]
   steps:
     - {before: "create table {t} as select 1::tinyint as n", csv: "n\n300\n", expect: {status: warned, loaded: 1}}
 

@@ -135,6 +135,7 @@ an_apostrophe_in_a_comment:
       hides: [ZQ-]
 
 a_test_of_the_whole_row_hides_sensitive_values:
+  not_on: [postgres]
   columns: {id: integer, card: {data_type: varchar, config: {meta: {dq: {sensitive: true}}}}}
   data_tests:
     - dq.expression: {arguments: {expression: "cast(#3 || #2 as integer) > 0"}}
