@@ -65,9 +65,13 @@ def make_project(
     return folder
 
 
-def query(folder, text, file="warehouse.duckdb"):
+def connect(folder, file="warehouse.duckdb"):
     shared = _shared_output(folder)
-    with servers.connect(shared, folder) if shared else duckdb.connect(str(Path(folder, file))) as con:
+    return servers.connect(shared, folder) if shared else duckdb.connect(str(Path(folder, file)))
+
+
+def query(folder, text, file="warehouse.duckdb"):
+    with connect(folder, file) as con:
         con.execute("set TimeZone = 'UTC'")
         return con.execute(text).fetchall()
 

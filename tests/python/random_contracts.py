@@ -9,7 +9,7 @@ from decimal import Decimal
 import duckdb
 import pyarrow as pa
 import yaml
-from projects import dbt_results, make_project, run, table, write
+from projects import connect, dbt_results, make_project, run, table, write
 
 from python_gate import Gate
 
@@ -165,10 +165,11 @@ def make_warehouses(folder, sources, data):
     other = {"sources": [{"name": "other", "tables": [{"name": "parents"}]}]}
     make_project(folder, sources, {"models/other.yml": other}, vars={"low": 1})
     profile = yaml.safe_load((folder / "profiles.yml").read_text())
-    profile["customer"]["outputs"]["before"] = {"type": "duckdb", "path": "before/warehouse.duckdb"}
-    write(folder, {"profiles.yml": profile, "before/.keep": ""})
+    before = yaml.safe_load((make_project(folder / "before", package=False) / "profiles.yml").read_text())
+    profile["customer"]["outputs"]["before"] = before["customer"]["outputs"]["dev"]
+    write(folder, {"profiles.yml": profile})
     for place, stored in ((folder, data), (folder / "before", {})):
-        with duckdb.connect(place / "warehouse.duckdb") as con:
+        with connect(place) as con:
             con.execute("create schema raw; create schema other")
             con.execute("create table other.parents as select id, id as n from unnest([0, 1, 2, 2, null]) t(id)")
             for name, arrow in stored.items():

@@ -18,7 +18,8 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
-from projects import empty_warehouse, make_project, query, run, table, write
+from projects import connect, empty_warehouse, make_project, query, run, table, write
+from servers import DESTINATION
 
 from python_gate import DataQualityError, Gate
 
@@ -99,7 +100,7 @@ class Pipeline(RuleBasedStateMachine):
         self.undoable = []  # each run that landed, with what was known before it
 
     def sql(self, *statements):
-        with self.gate.history(write=True) as con:
+        with self.gate.history(write=True) if DESTINATION == "duckdb" else connect(self.folder) as con:
             con.execute("use warehouse")
             return [con.execute(statement).fetchall() for statement in statements]
 

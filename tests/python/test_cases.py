@@ -9,6 +9,7 @@ what it `gives`. A case that is about DuckDB's own SQL or types names the destin
 """
 
 import datetime as dt
+import os
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -18,13 +19,14 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import yaml
-from projects import make_project, query, table
+from projects import empty_warehouse, make_project, query, table
 from servers import DESTINATION
 from workbooks import workbook
 
 from python_gate import ContractError, DataQualityError, Gate
 
 FILES = sorted(Path(__file__).with_name("cases").glob("*.yml"))
+FILES = [path for path in FILES if path.stem in os.environ.get("DQ_TEST_CASES", path.stem)]
 CASES = {name: case for path in FILES for name, case in yaml.safe_load(path.read_text("utf-8")).items()}
 
 
@@ -37,8 +39,13 @@ def project(tmp_path_factory):
         "models/other.yml": {"sources": [{"name": "other", "tables": [{"name": "parents"}, {"name": "absent"}]}]},
     }
     folder = make_project(tmp_path_factory.mktemp("cases"), tables, files)
-    query(folder, "create schema raw; create schema other; create table other.parents as from range(1, 4) t(id)")
+    start(folder)
     return folder
+
+
+def start(folder):
+    empty_warehouse(folder)
+    query(folder, "create schema raw; create schema other; create table other.parents as from range(1, 4) t(id)")
 
 
 def data_of(step, folder):
@@ -97,6 +104,8 @@ def marked(name):
 @pytest.mark.parametrize("name", [*map(marked, CASES)])
 def test_case(project, name, tmp_path):
     gate, relation = Gate(project), f'raw."{name}"'
+    if DESTINATION.startswith("ducklake"):  # each table in a lake makes every call slower
+        start(project)
     for step in CASES[name]["steps"]:
         if "before" in step:
             query(project, step["before"].replace("{t}", relation))

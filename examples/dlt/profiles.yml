@@ -1,0 +1,6 @@
+dlt_example:
+  target: dev
+  outputs:
+    dev:
+      type: duckdb
+      path: warehouse.duckdb

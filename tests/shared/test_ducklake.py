@@ -1,0 +1,65 @@
+"""What is particular to DuckLake. The tests in tests/python run on it too: see `servers.py`."""
+
+import pytest
+import servers
+from projects import make_project, run, table, write
+
+from python_gate import ContractError, Gate, WarehouseError
+
+TABLES = [table("orders", {"id": {"data_type": "integer", "data_tests": ["unique"]}})]
+
+
+def project_with(folder, output, tables=TABLES):
+    make_project(folder, tables, package=False, on="duckdb")
+    output = {"type": "duckdb", "config_options": {"extension_directory": servers.extension_directory()}} | output
+    write(folder, {"profiles.yml": {"customer": {"target": "dev", "outputs": {"dev": output}}}})
+    return folder
+
+
+def test_relative_paths_start_at_the_project(tmp_path, monkeypatch):
+    lake = {"path": "ducklake:sqlite:catalog.sqlite", "alias": "lake", "options": {"data_path": "files"}}
+    folder = project_with(tmp_path / "project", {"database": "lake", "attach": [lake]})
+    monkeypatch.chdir(tmp_path)
+    gate = Gate(folder)
+    assert gate.check("s.orders", [{"id": 1}]).status == "passed" and not (folder / "catalog.sqlite").exists()
+    gate.load("s.orders", [{"id": number} for number in range(500)])
+    assert {path.relative_to(tmp_path).parts[:2] for path in tmp_path.rglob("*.parquet")} == {("project", "files")}
+    assert run(folder, "dbt", "test").returncode == 0
+    assert [result.status for result in gate.test()] == ["passed"]
+
+
+def test_a_lake_as_the_profiles_path(tmp_path):
+    folder = project_with(tmp_path, {"path": f"ducklake:sqlite:{tmp_path}/lake.sqlite"})
+    gate = Gate(folder)
+    first = gate.load("s.orders", [{"id": 1}])
+    assert gate.check("s.orders", [{"id": 1}, {"id": 2}]).status == "blocked"
+    assert gate.undo("s.orders", first.batch_id, "a test").removed == 1
+
+
+def test_the_catalogs_password_comes_from_a_secret_and_stays_there(tmp_path, monkeypatch):
+    login = servers.postgres().login
+    servers.postgres().rows("create database with_secret")
+    monkeypatch.setenv("PASSWORD", login["password"])
+    secret = {"type": "postgres", **login, "password": "{{ env_var('PASSWORD') }}", "database": "with_secret"}
+    lake = {
+        "path": "ducklake:postgres:",
+        "alias": "lake",
+        "options": {"data_path": f"{tmp_path}/files", "meta_secret": "pg"},
+    }
+    output = {"database": "lake", "attach": [lake], "secrets": [secret | {"name": "pg"}], "extensions": ["postgres"]}
+    gate = Gate(project_with(tmp_path, output))
+    assert gate.load("s.orders", [{"id": 1}]).loaded == 1
+    servers.postgres().rows("drop database with_secret with (force)")
+    with pytest.raises(WarehouseError) as raised:
+        gate.load("s.orders", [{"id": 2}])
+    assert login["password"] not in str(raised.value)
+    assert [
+        path for path in tmp_path.rglob("*") if path.is_file() and login["password"].encode() in path.read_bytes()
+    ] == []
+
+
+def test_an_extension_that_cannot_be_had_is_named(tmp_path):
+    nowhere = {"extension_directory": str(tmp_path / "none"), "custom_extension_repository": str(tmp_path / "empty")}
+    folder = project_with(tmp_path, {"path": "ducklake:sqlite:lake.sqlite", "config_options": nowhere})
+    with pytest.raises(ContractError, match="needs DuckDB's extension ducklake"):
+        Gate(folder).load("s.orders", [{"id": 1}])
