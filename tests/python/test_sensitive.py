@@ -136,6 +136,8 @@ def seen(tmp_path_factory):
         load(folder, "people", people("early"))
         load(folder, "orders", [{"buyer": f"{EMAIL}2", "person": "nobody"}])
         query(folder, "create table raw.feed as select 'a' as code; create table raw.keyed as select 1 as id")
+        query(folder, "create table raw.rated as select 1 as id; create table raw.staged (mail text, n int)")
+        dq(folder, "test")
         [(marked_at,)] = query(folder, "select cast(now() as varchar)")
         early = query(folder, "select table_name, check_id, sample, found from dq.check_results")
         write(folder, {"models/sources.yml": {"sources": [{"name": "s", "schema": "raw", "tables": sources(SECRET)}]}})
@@ -154,9 +156,9 @@ def seen(tmp_path_factory):
             }
             keyed = load(folder, "keyed", [{"id": 2, f"{KEY}\x1b[2J": 1}])
             refused = shared.load(gate, "s.keyed", [{"id": 2, KEY: 1}], None, None)
-            query(folder, "create table raw.rated as select 1 as id")
             build = run(folder, "dbt", "build")
             terminal["test"] = dq(folder, "test")
+            terminal["selection"] = dq(folder, "test", "--select", "renames")
             terminal["backtest"] = dq(folder, "backtest", "s.people") + dq(folder, "backtest", "s.people", "--json")
             terminal["status"] = dq(folder, "status")
             terminal["explain"] = dq(folder, "explain", "s.feed")
@@ -249,7 +251,7 @@ def test_what_was_stored_before_the_mark_is_hidden_when_it_is_read(seen):
         shown += [shown_sample(seen.project, contract, check_id, sample)]
         shown += [shown_words(seen.project, contract, check_id, found)]
     stored = str(seen.early)
-    assert EMAIL in stored and "987,654" in stored and "'renames', '[{" in stored
+    assert EMAIL in stored and "987,654" in stored and f'{{"id": "{EMAIL}"}}' in stored
     assert EMAIL not in str(shown) and "987" not in str(shown) and "early0" in str(shown)
 
 
@@ -261,6 +263,12 @@ def test_an_expectation_that_was_stored_rendered_is_read_as_written(seen):
     feed = seen.project.tables["s.feed"]
     for test in feed.tests:
         assert shown_words(seen.project, feed, test.id, f"code = '{ENVIRONMENT}'") == test.expected
+
+
+def test_a_selection_keeps_the_gauges_of_the_other_tests(seen):
+    assert "1 test on 1 table" in seen.terminal["selection"]
+    [file] = seen.folder.glob("metrics/dq_test_s_people_*.prom")
+    assert re.search(r'check="not_null".* 1\.0', file.read_text())
 
 
 def test_one_cause_is_printed_once_and_learning_takes_a_line(seen):
