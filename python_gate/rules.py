@@ -81,10 +81,6 @@ class Reads(NamedTuple):
             return tuple(columns)
         return tuple(name for name in self.columns if name in columns)
 
-    def touches(self, columns: Collection[str]) -> bool:
-        """Whether it may read any of these columns, of the tested table or of another."""
-        return bool(self.among(columns)) or any(name in columns for name in self.other_columns)
-
 
 # What SQL reads if it can't be parsed.
 ANYTHING = Reads(has_window=True, has_subquery=True, any_column=True, other_tables=True, today=True)

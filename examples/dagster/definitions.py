@@ -10,7 +10,6 @@ from dagster_dbt import DbtCliResource, DbtProject, dbt_assets
 
 from python_gate import Gate
 from python_gate.integrations.dagster import gated_asset
-from python_gate.outputs.announce import announce_dbt
 
 ENERGY = Path(__file__).resolve().parents[1] / "energy"
 
@@ -39,7 +38,7 @@ def pipeline(project_dir: Path) -> dg.Definitions:
         try:
             yield from dbt.cli(["build"], context=context).stream()
         finally:  # dbt can't page the owner of a model that it held back
-            announce_dbt(gate.project, gate.history, gate.state_dir)
+            gate.announce()
 
     return dg.Definitions(
         assets=[population, consumption, shares, regions, models],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -115,4 +116,6 @@ def _by_dbt(project: Project, tables: Sequence[_Selected], done: dict[str, Check
 
 def _result(contract: Contract, found: list[Check], call: Call) -> Result:
     status = decide.status_of(found)
-    return Result(contract.name, status, 0, 0, 0, found, contract.owner, "test", call.run_id, as_of=call.clock)
+    result = Result(contract.name, status, 0, 0, 0, found, contract.owner, "test", call.run_id, as_of=call.clock)
+    unselected = {test.id for test in contract.tests} - {check.id for check in found}
+    return replace(result, unselected=frozenset(unselected))

@@ -11,7 +11,6 @@ from python_gate.errors import ContractError, WarehouseError
 from python_gate.gate import Gate
 from python_gate.integrations import selection
 from python_gate.integrations.shared import log
-from python_gate.outputs.announce import announce_dbt
 from python_gate.project.commands import executed, listed, options_of
 from python_gate.result import Result
 from python_gate.temporary import TemporaryFolder
@@ -42,7 +41,7 @@ def build(gate: Gate, select: Sequence[str], exclude: Sequence[str], as_of: dt.d
         raise WarehouseError(f"Another process took {project.target.path} from dbt. Close it, then run this again.")
     if not results:
         raise ContractError("dbt stopped before it built anything. Fix what its output, in this task's log, names.")
-    announce_dbt(project, gate.history, gate.state_dir)
+    gate.announce()
     return statuses
 
 
