@@ -36,10 +36,10 @@ def orders(rows: int, start: int = 0) -> str:
         )"""
 
 
-def export(query: str, path: Path) -> Path:
+def export(query: str, path: Path, options: str = "") -> Path:
     with duckdb.connect() as con:
         con.execute("set TimeZone = 'UTC'")
-        con.execute(f"copy ({query}) to ?", [str(path)])
+        con.execute(f"copy ({query}) to ? {options}", [str(path)])
     return path
 
 

@@ -11,12 +11,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 BIN = Path(sys.executable).parent
 QUIET = {"SODA_CORE_TELEMETRY_ENABLED": "false", "GX_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1"}
 ENVIRONMENTS = {
-    "soda": ["soda-duckdb==4.28.0"],
+    "soda": ["soda-duckdb==4.28.0", "polars==2.2.0"],
     # pointblank imports importlib-resources without requiring it.
     "frames": [
         "dataframely==3.1.2",
@@ -24,6 +25,8 @@ ENVIRONMENTS = {
         "pointblank==1.1.1",
         "polars==2.2.0",
         "importlib-resources",
+        "fastexcel",
+        "pydantic==2.14.4",
     ],
     "gx": ["great-expectations==1.25.0"],
 }
@@ -32,7 +35,7 @@ _METER = """
 import os, sys, time
 start = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
-open(sys.argv[1], "w").write(f"{time.perf_counter() - start} {usage.ru_maxrss}")
+open(sys.argv[1], "w").write(f"{usage.ru_utime + usage.ru_stime} {time.perf_counter() - start} {usage.ru_maxrss}")
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
@@ -41,9 +44,21 @@ class Failed(Exception):
     """A racer crashed or gave a wrong answer, so its time means nothing."""
 
 
+class Times(NamedTuple):
+    cpu: float  # seconds, of all threads and children
+    wall: float
+
+
+class Effort(NamedTuple):
+    """How often a racer runs after its warm-up."""
+
+    budget: float  # seconds, which a quick racer fills with more runs
+    repeats: int  # the fewest runs
+
+
 @dataclass
 class Run:
-    seconds: float
+    times: Times
     megabytes: float
     output: str
 
@@ -69,19 +84,20 @@ def run(command: Sequence[object], folder: Path, codes: Sequence[int] = (0,)) ->
         done = subprocess.run(words, cwd=folder, env=environment, text=True, capture_output=True)
         if done.returncode not in codes or "Traceback" in done.stderr:
             raise Failed(f"exit {done.returncode}: {(done.stderr or done.stdout)[-1500:]}")
-        seconds, peak = map(float, meter.read().split())
-    return Run(seconds, peak / (2**20 if sys.platform == "darwin" else 2**10), done.stdout)
+        cpu, wall, peak = map(float, meter.read().split())
+    return Run(Times(cpu, wall), peak / (2**20 if sys.platform == "darwin" else 2**10), done.stdout)
 
 
-def typical(once: Callable[[], float], budget: float) -> float:
-    """The median of the runs after a warm-up: at least three, and more within the budget. Slow ones get fewer."""
+def typical(once: Callable[[], Times], effort: Effort) -> Times:
+    """The medians of the runs after a warm-up. A racer that takes over 5 s gets one run, and over 15 s no warm-up."""
     warm_up = once()
-    if warm_up > 15:
+    if warm_up.wall > 15:
         return warm_up
-    times = [once()]
-    while len(times) < (3 if times[0] < 5 else 1) or (sum(times) < budget and len(times) < 50):
-        times.append(once())
-    return statistics.median(times)
+    runs = [once()]
+    fewest = effort.repeats if runs[0].wall < 5 else 1
+    while len(runs) < fewest or (sum(run.wall for run in runs) < effort.budget and len(runs) < 50):
+        runs.append(once())
+    return Times(*map(statistics.median, zip(*runs, strict=True)))
 
 
 def duration(seconds: float) -> str:

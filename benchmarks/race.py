@@ -1,6 +1,6 @@
 """Race the gate against its peers, one after another, check every answer, and print a Markdown table.
 
-Frame jobs time the call, conversion from pandas included. File and test jobs time the whole process.
+Jobs on frames and records time the call, any conversion included. The others time the whole process.
 """
 
 from __future__ import annotations
@@ -12,18 +12,25 @@ import platform
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 import data
+import forms
 import processes
 import work
-from processes import BIN, HERE, Failed, duration
+from processes import BIN, HERE, Effort, Failed, Times, duration
 from racers.answers import from_checks
 
-US, BARE = "DQ Gate", "bare insert"
+US = "DQ Gate"
+# What some of the gate's commands are held against, in place of a peer.
+BARE = "bare insert"
+COPY = "DuckDB's COPY"
+LOAD = "dq load"
+DBT_TEST = "dbt test"
 # Racer: its module in racers/, and its environment (none: ours).
 RACERS = {
     US: ("gate", None),
@@ -33,10 +40,10 @@ RACERS = {
     "pointblank": ("with_pointblank", "frames"),
     "Great Expectations": ("with_gx", "gx"),
     "pandas": ("with_pandas", None),
+    "pydantic": ("with_pydantic", "frames"),
     BARE: ("bare", None),
+    COPY: ("bare_copy", None),
 }
-CHECKERS = [name for name in RACERS if name != BARE]
-LOADERS = [US, "dataframely", "pandas", BARE]
 TESTED_TABLES = [f"orders_{number}" for number in range(20)]
 TESTS = [
     "unique",
@@ -48,8 +55,21 @@ TESTS = [
     "customer",
 ]
 
-Timing = tuple[float, float]  # seconds, and peak megabytes
-Heats = Iterator[tuple[str, Callable[[], Timing]]]
+
+class Timing(NamedTuple):
+    times: Times
+    megabytes: float  # at the peak
+
+
+class Job(NamedTuple):
+    title: str
+    rows: int  # at full scale
+    prepare: Callable[[Path, int, Effort], Heat]
+    fastest: list[str]  # the peers that may be the fastest
+    others: list[str]
+
+
+Heat = Callable[[str], Timing]  # runs one racer
 
 
 def verify(answer: dict, expected: dict) -> None:
@@ -66,27 +86,38 @@ def last_line(output: str) -> dict:
     return json.loads(output.splitlines()[-1])
 
 
-def process(command: list[object], folder: Path, read: Callable[[str], dict], expected: dict, budget: float) -> Timing:
+def process(
+    command: list[object],
+    folder: Path,
+    read: Callable[[str], dict],
+    expected: dict,
+    effort: Effort,
+    warehouse: Path | None = None,
+) -> Timing:
+    """Each run starts from a copy of `warehouse`, if there is one."""
     peaks = []
 
-    def once() -> float:
+    def once() -> Times:
+        if warehouse:
+            shutil.copy(warehouse, folder / "warehouse.duckdb")
         run = processes.run(command, folder, codes=(0, 1))
         verify(read(run.output), expected)
         peaks.append(run.megabytes)
-        return run.seconds
+        return run.times
 
-    return processes.typical(once, budget), peaks[-1]
+    return Timing(processes.typical(once, effort), peaks[-1])
 
 
 def shop(folder: Path, tables: list[dict]) -> Path:
     """A project that the gate has read once, as it has after any first call."""
     data.project(folder, tables)
-    data.export(data.CUSTOMERS, folder / "customers.parquet")
+    for suffix in ("parquet", "csv"):
+        data.export(data.CUSTOMERS, folder / f"customers.{suffix}")
     processes.run([sys.executable, "-c", "from python_gate import Gate; Gate().project"], folder)
     return folder
 
 
-def frames(job: str, folder: Path, rows: int, budget: float) -> Heats:
+def calls(call: str, folder: Path, rows: int, effort: Effort) -> Heat:
     orders = data.export(data.orders(rows), folder / "orders.parquet")
     failing = work.failing_rows(rows)
     project = shop(folder / "shop", [data.contract()])
@@ -94,33 +125,77 @@ def frames(job: str, folder: Path, rows: int, budget: float) -> Heats:
 
     def heat(racer: str) -> Timing:
         shutil.copy(folder / "warehouse.duckdb", project)
-        run = processes.run(worker(racer, job, orders, budget), project)
-        report, bad = last_line(run.output), 0 if racer == BARE else sum(failing.values())
+        run = processes.run(worker(racer, call, orders, *effort), project)
+        report = last_line(run.output)
+        bad = 0 if racer == BARE else sum(failing.values())
         for answer in report["answers"]:
-            verify(answer, failing if job == "check" else {"loaded": rows - bad, "set_aside": bad})
-        return report["seconds"], run.megabytes
+            verify(answer, {"loaded": rows - bad, "set_aside": bad} if call == "load" else failing)
+        return Timing(Times(*report["times"]), run.megabytes)
 
-    for racer in CHECKERS if job == "check" else LOADERS:
-        yield racer, partial(heat, racer)
-
-
-def files(suffix: str, peers: list[str], limit: str, folder: Path, rows: int, budget: float) -> Heats:
-    orders = data.export(data.orders(rows), folder / f"orders.{suffix}")
-    project, failing = shop(folder / "shop", [data.contract()]), work.failing_rows(rows)
-    ours = [
-        *(["env", f"DQ_MEMORY_LIMIT={limit}"] if limit else []),
-        BIN / "dq",
-        "check",
-        "shop.orders",
-        orders,
-        "--json",
-    ]
-    yield US, partial(process, ours, project, lambda output: from_checks(json.loads(output)["checks"]), failing, budget)
-    for peer in peers:
-        yield peer, partial(process, worker(peer, "file", orders, limit), project, last_line, failing, budget)
+    return heat
 
 
-def tests(folder: Path, rows: int, budget: float) -> Heats:
+def files(form: str, folder: Path, rows: int, effort: Effort, limit: str = "") -> Heat:
+    paths = forms.write(form, folder, rows)
+    project = shop(folder / "shop", [forms.contract(form)])
+    failing = work.failing_rows(rows) | {"types": int(form == "malformed")}
+    limited = ["env", f"DQ_MEMORY_LIMIT={limit}"] if limit else []
+
+    def heat(racer: str) -> Timing:
+        if racer != US:
+            return process(worker(racer, "file", form, limit, *paths), project, last_line, failing, effort)
+        command = [*limited, BIN / "dq", "check", "shop.orders", *paths, "--json"]
+        return process(command, project, lambda output: from_checks(json.loads(output)["checks"]), failing, effort)
+
+    return heat
+
+
+def quarantined(folder: Path, rows: int) -> tuple[Path, Path]:
+    """A project whose quarantine holds every row of a file, as no customer is known yet; and that file."""
+    orders = data.export(f"select * replace (7 as customer_id) from ({data.orders(rows)})", folder / "orders.parquet")
+    project = shop(folder / "shop", [data.contract(only=["customer"], max_quarantine_rate=1, min_rows=0)])
+    data.execute(project, "delete from raw.customers where id = 7")
+    shutil.copy(project / "warehouse.duckdb", folder / "empty.duckdb")
+    processes.run([BIN / "dq", "load", "shop.orders", orders], project)
+    return project, orders
+
+
+def export(folder: Path, rows: int, effort: Effort) -> Heat:
+    project, _ = quarantined(folder, rows)
+    commands = {
+        US: [BIN / "dq", "quarantine", "export", "shop.orders", "rejected.csv"],
+        COPY: worker(COPY, "file", "csv", "", "rejected.csv"),
+    }
+
+    def written(_: str) -> dict:
+        lines = (project / "rejected.csv").read_bytes().count(b"\n")
+        (project / "rejected.csv").unlink()
+        return {"rows": lines - 1}
+
+    return lambda racer: process(commands[racer], project, written, {"rows": rows}, effort)
+
+
+def replay(folder: Path, rows: int, effort: Effort) -> Heat:
+    project, orders = quarantined(folder, rows)
+    warehouses = {US: shutil.copy(project / "warehouse.duckdb", folder / "full.duckdb"), LOAD: folder / "empty.duckdb"}
+    commands = {
+        US: [BIN / "dq", "quarantine", "replay", "shop.orders"],
+        LOAD: [BIN / "dq", "load", "shop.orders", orders],
+    }
+
+    def landed(_: str) -> dict:
+        return {"rows": data.execute(project, "select count(*) from raw.orders")[0][0]}
+
+    def heat(racer: str) -> Timing:
+        shutil.copy(warehouses[racer], project / "warehouse.duckdb")
+        data.execute(project, "insert into raw.customers values (7)")
+        start = shutil.copy(project / "warehouse.duckdb", folder / "start.duckdb")
+        return process(commands[racer], project, landed, {"rows": rows}, effort, start)
+
+    return heat
+
+
+def tests(folder: Path, rows: int, effort: Effort) -> Heat:
     project = shop(folder / "shop", [data.contract(table, TESTS) for table in TESTED_TABLES])
     data.execute(project, f"create table raw.{TESTED_TABLES[0]} as {data.orders(rows)}")
     for table in TESTED_TABLES[1:]:
@@ -136,66 +211,122 @@ def tests(folder: Path, rows: int, budget: float) -> Heats:
         results = json.loads((project / "target/run_results.json").read_text())["results"]
         return {result["unique_id"].split(".")[2]: result["failures"] for result in results}
 
-    yield US, partial(process, [BIN / "dq", "test", "--json"], project, ours, expected, budget)
-    processes.run([BIN / "dbt", "parse"], project)  # dbt gets its cache too
-    yield "dbt test", partial(process, [BIN / "dbt", "test"], project, dbts, expected, budget)
+    def heat(racer: str) -> Timing:
+        if racer == US:
+            return process([BIN / "dq", "test", "--json"], project, ours, expected, effort)
+        processes.run([BIN / "dbt", "parse"], project)  # dbt gets its cache too
+        return process([BIN / "dbt", "test"], project, dbts, expected, effort)
+
+    return heat
 
 
-# Job: its title, its rows at full scale, and its heats.
+def on_files(title: str, rows: int, form: str, fastest: list[str], others: list[str], limit: str = "") -> Job:
+    return Job(f"`dq check`, {title}", rows, partial(files, form, limit=limit), fastest, others)
+
+
+def on_frames(rows: int, fastest: list[str]) -> Job:
+    others = [name for name in VALIDATORS if name not in fastest]
+    return Job("`check`, pandas frame", rows, partial(calls, "check"), fastest, others)
+
+
+def loads(rows: int) -> Job:
+    return Job("`load` with quarantine", rows, partial(calls, "load"), ["dataframely", "pandas", BARE], [])
+
+
+VALIDATORS = ["Soda", "dataframely", "Pandera", "pointblank", "Great Expectations", "pandas"]
+SODA, DATAFRAMELY, PANDERA, PANDAS, PYDANTIC = "Soda", "dataframely", "Pandera", "pandas", "pydantic"
 JOBS = {
-    "check-5m": ("`check`, frame", 5_000_000, partial(frames, "check")),
-    "check-100k": ("`check`, frame", 100_000, partial(frames, "check")),
-    "check-1k": ("`check`, frame", 1_000, partial(frames, "check")),
-    "load-5m": ("`load` with quarantine", 5_000_000, partial(frames, "load")),
-    "load-100k": ("`load` with quarantine", 100_000, partial(frames, "load")),
-    "load-1k": ("`load` with quarantine", 1_000, partial(frames, "load")),
-    "csv-5m": ("`dq check`, CSV", 5_000_000, partial(files, "csv", ["Soda", "dataframely", "pandas"], "")),
-    "parquet-50m": ("`dq check`, Parquet, 1 GB limit", 50_000_000, partial(files, "parquet", ["Soda"], "1GB")),
-    "start-1k": ("Process start to verdict, CSV", 1_000, partial(files, "csv", CHECKERS[1:], "")),
-    "test-1k": ("`dq test`, 200 tests on 20 tables", 1_000, tests),
-    "test-1m": ("`dq test`, 200 tests on 20 tables", 1_000_000, tests),
+    "check-5m": on_frames(5_000_000, [SODA]),
+    "check-100k": on_frames(100_000, [DATAFRAMELY, PANDAS]),
+    "check-1k": on_frames(1_000, [DATAFRAMELY, PANDAS]),
+    "polars": Job("`check`, polars frame", 5_000_000, partial(calls, "check_polars"), [SODA, PANDERA], [DATAFRAMELY]),
+    "records": Job(
+        "`check`, records", 100_000, partial(calls, "check_records"), [SODA, DATAFRAMELY], [PANDERA, PANDAS, PYDANTIC]
+    ),
+    "load-5m": loads(5_000_000),
+    "load-100k": loads(100_000),
+    "load-1k": loads(1_000),
+    "start-1k": on_files("a small CSV", 1_000, "csv", [DATAFRAMELY], [SODA, *VALIDATORS[2:]]),
+    "csv-1m": on_files("CSV", 1_000_000, "csv", [SODA, DATAFRAMELY, PANDAS], [PANDERA]),
+    "csv-5m": on_files("CSV", 5_000_000, "csv", [SODA, PANDAS], [DATAFRAMELY, PANDERA]),
+    "malformed": on_files("CSV with a malformed line", 1_000_000, "malformed", [SODA, PANDAS], []),
+    "gzip": on_files("gzip CSV", 1_000_000, "gzip", [SODA, DATAFRAMELY, PANDAS], [PANDERA]),
+    "european": on_files("day-first dates, decimal commas", 1_000_000, "european", [SODA, DATAFRAMELY], [PANDAS]),
+    "many": on_files("200 CSV files", 200_000, "many", [DATAFRAMELY], [SODA, PANDAS]),
+    "wide": on_files("CSV of 400 columns", 20_000, "wide", [DATAFRAMELY], [SODA, PANDAS]),
+    "jsonl": on_files("JSON Lines", 500_000, "jsonl", [SODA, DATAFRAMELY], [PANDAS, PYDANTIC]),
+    "nested": on_files("nested JSON Lines", 500_000, "nested", [SODA, DATAFRAMELY], [PANDAS, PYDANTIC]),
+    "xlsx": on_files("xlsx", 50_000, "xlsx", [DATAFRAMELY], [PANDAS]),
+    "parquet-5m": on_files("Parquet", 5_000_000, "parquet", [SODA], [DATAFRAMELY, PANDERA, PANDAS]),
+    "parquet-50m": on_files("Parquet, 1 GB limit", 50_000_000, "parquet", [SODA], [], limit="1GB"),
+    "export": Job("`dq quarantine export`", 200_000, export, [COPY], []),
+    "replay": Job("`dq quarantine replay`", 200_000, replay, [LOAD], []),
+    "test-1k": Job("`dq test`, 200 tests on 20 tables", 1_000, tests, [DBT_TEST], []),
+    "test-1m": Job("`dq test`, 200 tests on 20 tables", 1_000_000, tests, [DBT_TEST], []),
 }
+HEADER = f"""\
+| Job | Rows | {US}: CPU, wall, peak | Fastest peer | CPU ratio | Wall ratio | Others: CPU |
+|---|--:|---|---|--:|--:|---|"""
 
 
-def row(title: str, rows: int, timings: dict[str, Timing | None]) -> str:
+def row(title: str, rows: int, timings: dict[str, Timing]) -> str:
+    """Each ratio is the best time of any peer, over ours."""
+
     def cell(name: str) -> str:
-        timing = timings[name]
-        return f"{duration(timing[0])}, {timing[1]:,.0f} MB" if timing else "failed"
+        times, megabytes = timings[name]
+        return f"{duration(times.cpu)}, {duration(times.wall)}, {megabytes:,.0f} MB"
 
-    seconds = {name: timing[0] for name, timing in timings.items() if timing}
-    peers = sorted(timings.keys() - {US, BARE}, key=lambda name: seconds.get(name, float("inf")))
-    ratio = f"{seconds[peers[0]] / seconds[US]:.2f}x" if peers and {US, peers[0]} <= seconds.keys() else "-"
-    cells = [f"{name} {cell(name)}" for name in peers] or ["-"]
-    if {US, BARE} <= seconds.keys():
-        cells.append(f"{BARE} {cell(BARE)} (we take {seconds[US] / seconds[BARE]:.2f} times that)")
-    return f"| {title} | {rows:,} | {cell(US)} | {cells[0]} | {ratio} | {'; '.join(cells[1:])} |"
+    if US not in timings:
+        return f"| {title} | {rows:,} | failed | | | | |"
+    peers = sorted(timings.keys() - {US, BARE}, key=lambda name: timings[name].times.cpu)
+    if not peers:
+        return f"| {title} | {rows:,} | {cell(US)} | | | | |"
+    ours = timings[US].times
+    cpu = timings[peers[0]].times.cpu / ours.cpu
+    wall = min(timings[name].times.wall for name in peers) / ours.wall
+    others = [f"{name} {duration(timings[name].times.cpu)}" for name in peers[1:]]
+    if BARE in timings:
+        bare = timings[BARE].times
+        others.append(
+            f"we take {ours.cpu / bare.cpu:.2f} bare inserts in CPU time, {ours.wall / bare.wall:.2f} in wall"
+        )
+    fastest = f"{peers[0]} {cell(peers[0])}"
+    return f"| {title} | {rows:,} | {cell(US)} | {fastest} | {cpu:.2f}x | {wall:.2f}x | {'; '.join(others)} |"
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=JOBS, default=JOBS, metavar="JOB", help=", ".join(JOBS))
+    parser.add_argument("--skip", nargs="+", choices=JOBS, default=[], metavar="JOB", help="leave these out")
+    parser.add_argument("--peers", nargs="*", choices=[*list(RACERS)[1:], DBT_TEST, LOAD], help="only these")
+    parser.add_argument("--fastest", action="store_true", help="race only the peers that may be a job's fastest")
+    parser.add_argument("--most-rows", type=int, default=sys.maxsize, help="cut larger jobs down to so many rows")
+    parser.add_argument("--repeats", type=int, default=3, help="runs of each racer after its warm-up (default: 3)")
+    parser.add_argument("--budget", type=float, default=2, help="seconds of repeats for a quick racer (default: 2)")
+    return parser.parse_args()
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=JOBS, default=JOBS, metavar="JOB", help=", ".join(JOBS))
-    parser.add_argument("--peers", nargs="*", choices=[*list(RACERS)[1:], "dbt test"], help="race only these")
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the rows, which stay at least 1,000")
-    parser.add_argument("--budget", type=float, default=2, help="seconds of repeats for a quick racer (default: 2)")
-    args = parser.parse_args()
+    args = arguments()
     shared = ", ".join(f"{name} {version(name)}" for name in ("duckdb", "pandas", "pyarrow", "dbt-core"))
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {shared}.")
     print(f"Peers: {', '.join(pin for pins in processes.ENVIRONMENTS.values() for pin in pins)}.\n")
-    print(f"| Job | Rows | {US}: time, peak | Fastest peer | Its time / ours | Others |\n|---|--:|---|---|--:|---|")
+    print(HEADER)
     failed = False
-    for job in args.only:
-        title, full, heats = JOBS[job]
-        rows = max(round(full * args.scale), 1_000)
-        timings: dict[str, Timing | None] = {}
+    for name in (name for name in args.only if name not in args.skip):
+        job = JOBS[name]
+        rows = min(job.rows, args.most_rows)
+        peers = job.fastest if args.fastest else job.fastest + job.others
+        timings = {}
         with tempfile.TemporaryDirectory(prefix="dq-race-") as folder:
-            for racer, heat in heats(Path(folder), rows, args.budget):
+            heat = job.prepare(Path(folder), rows, Effort(args.budget, args.repeats))
+            for racer in (US, *(peer for peer in peers if args.peers is None or peer in args.peers)):
                 try:
-                    if args.peers is None or racer in (US, *args.peers):
-                        timings[racer] = heat()
+                    timings[racer] = heat(racer)
                 except Failed as error:
-                    timings[racer], failed = None, True
-                    print(f"{job}, {racer}: {error}", file=sys.stderr)
-        print(row(title, rows, timings), flush=True)
+                    failed = True
+                    print(f"{name}, {racer}: {error}", file=sys.stderr)
+        print(row(job.title, rows, timings), flush=True)
     return int(failed)
 
 

@@ -20,6 +20,17 @@ TYPES = {
     "email": "varchar",
     "updated_at": "timestamptz",
 }
+# The wide file's other columns, which have no test but their type.
+MORE_TYPES = {f"field_{at}": ("bigint", "double", "varchar")[at % 3] for at in range(400 - len(TYPES))}
+# Where the nested file has a column.
+NESTED = {
+    "customer_id": ("customer", "id"),
+    "email": ("customer", "email"),
+    "amount": ("payment", "amount"),
+    "discount": ("payment", "discount"),
+    "currency": ("payment", "currency"),
+}
+DAY_FIRST = "%d.%m.%Y %H:%M:%S"
 # Every hundredth row has one of these faults, in turn.
 FAULTS = [
     "unique",
@@ -35,6 +46,10 @@ FAULTS = [
     "customer",
 ]
 SOUND = ["types", "volume", "freshness", "null_order_id"]
+
+
+def types(form: str) -> dict[str, str]:
+    return TYPES | MORE_TYPES if form == "wide" else TYPES
 
 
 def failing_rows(rows: int) -> dict[str, int]:

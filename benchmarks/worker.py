@@ -1,7 +1,11 @@
-"""One racer at one job, in its own environment: `worker.py RACER check|load FILE BUDGET`, or `RACER file FILE LIMIT`.
+"""One racer at one job, in its own environment.
 
-A racer is a module in racers/. It may have `check(frame)` and `check_file(path, memory_limit)`, which return the
-failing rows by check, and `load(frame)`. What it does on import (its rules, its customers) is timed only with a file.
+    worker.py RACER CALL FILE BUDGET REPEATS
+    worker.py RACER file FORM MEMORY_LIMIT FILE...
+
+A racer is a module in racers/. `check(frame)`, `check_polars(frame)`, `check_records(dicts)` and
+`check_file(form, paths, memory_limit)` return the failing rows by check, and `load(frame)` the rows set aside.
+What it does on import (its rules, its customers) is timed only with a file.
 """
 
 import json
@@ -10,32 +14,53 @@ import time
 from importlib import import_module
 
 
-def timed(racer, job, path, budget):
-    import duckdb
+def given(call, path):
+    """The orders, as this call takes them."""
     import pandas as pd
     import pyarrow as pa
+    import pyarrow.compute as pc
     import pyarrow.parquet as pq
-    from processes import typical
 
-    frame = pq.read_table(path).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    if call == "check_polars":
+        import polars as pl
+
+        return pl.read_parquet(path)
+    table = pq.read_table(path)
+    if call == "check_records":  # as an API sends them: times are text
+        times = pc.strftime(table["updated_at"].cast(pa.timestamp("s", "UTC")), "%Y-%m-%dT%H:%M:%SZ")
+        records = table.drop_columns("updated_at").append_column("updated_at", times).to_pylist()
+        return json.loads(json.dumps(records))
+    return table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+
+
+def timed(racer, call, path, budget, repeats):
+    import duckdb
+    from processes import Effort, Times, typical
+
+    orders = given(call, path)
     answers = []
 
     def once():
-        start = time.perf_counter()
-        answer = getattr(racer, job)(frame)
-        seconds = time.perf_counter() - start
-        if job == "load":
+        wall = time.perf_counter()
+        cpu = time.process_time()
+        answer = getattr(racer, call)(orders)
+        times = Times(time.process_time() - cpu, time.perf_counter() - wall)
+        if call == "load":
             with duckdb.connect("warehouse.duckdb") as con:
                 answer = {"loaded": con.execute("select count(*) from raw.orders").fetchone()[0], "set_aside": answer}
                 con.execute("drop table raw.orders; drop table if exists raw.rejected")
         answers.append(answer)
-        return seconds
+        return times
 
-    return {"seconds": typical(once, budget), "answers": answers}
+    return {"times": typical(once, Effort(float(budget), int(repeats))), "answers": answers}
 
 
 if __name__ == "__main__":
-    name, job, path, option = sys.argv[1:]
+    name, call, *arguments = sys.argv[1:]
     racer = import_module(f"racers.{name}")
-    report = racer.check_file(path, option) if job == "file" else timed(racer, job, path, float(option))
+    if call == "file":
+        form, limit, *paths = arguments
+        report = racer.check_file(form, paths, limit)
+    else:
+        report = timed(racer, call, *arguments)
     print("\n" + json.dumps(report, default=int))

@@ -13,5 +13,8 @@ def check(frame):
     return from_checks(GATE.check("shop.orders", frame).to_dict()["checks"])
 
 
+check_polars = check_records = check
+
+
 def load(frame):
     return GATE.load("shop.orders", frame, batch_id=uuid4().hex).quarantined  # a new batch, not a retry

@@ -3,7 +3,7 @@
 import dataframely as dy
 import polars as pl
 import work
-from racers.on_polars import CUSTOMERS, EMAIL, oldest_fresh, read
+from racers.on_polars import CUSTOMERS, EMAIL, from_records, oldest_fresh, read
 
 NAMES = {
     "primary_key": "unique",
@@ -56,8 +56,15 @@ def check(frame):
     return judge(pl.from_pandas(frame))
 
 
-def check_file(path, _):
-    return judge(read(path))
+check_polars = judge
+
+
+def check_records(records):
+    return judge(from_records(records))
+
+
+def check_file(form, paths, _):
+    return judge(read(form, paths))
 
 
 def load(frame):

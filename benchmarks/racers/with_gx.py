@@ -52,6 +52,6 @@ def check(frame):
     return answer
 
 
-def check_file(path, _):
+def check_file(form, paths, _):
     dtypes = {name: DTYPES[kind] for name, kind in work.TYPES.items() if kind in DTYPES}
-    return check(pd.read_csv(path, engine="pyarrow", dtype=dtypes))
+    return check(pd.read_csv(paths[0], engine="pyarrow", dtype=dtypes))

@@ -37,9 +37,34 @@ def check(frame):
     return batch_faults(frame) | {name: np.count_nonzero(mask) for name, mask in masks(frame).items()}
 
 
-def check_file(path, _):
+def typed(frame, written="ISO8601"):
     dtypes = {name: DTYPES[kind] for name, kind in work.TYPES.items() if kind in DTYPES}
-    return check(pd.read_csv(path, engine="pyarrow", dtype=dtypes))
+    return frame.astype(dtypes).assign(updated_at=pd.to_datetime(frame["updated_at"], format=written, utc=True))
+
+
+def check_records(records):
+    return check(typed(pd.DataFrame(records)))
+
+
+def read(form, path, malformed):
+    if form == "parquet":
+        return typed(pd.read_parquet(path))
+    if form == "xlsx":
+        return typed(pd.read_excel(path, engine="calamine"))
+    if form in ("jsonl", "nested"):
+        frame = pd.read_json(path, lines=True, engine="pyarrow", dtype_backend="pyarrow")
+        paths = work.NESTED if form == "nested" else {}
+        return typed(frame.assign(**{name: frame[holder].struct.field(key) for name, (holder, key) in paths.items()}))
+    dtypes = {name: DTYPES[kind] for name, kind in work.types(form).items() if kind in DTYPES}
+    if form == "european":
+        return typed(pd.read_csv(path, engine="pyarrow", dtype=dtypes, sep=";", decimal=","), work.DAY_FIRST)
+    return pd.read_csv(path, engine="pyarrow", dtype=dtypes, on_bad_lines=lambda line: malformed.append(line) or "skip")
+
+
+def check_file(form, paths, _):
+    malformed = []
+    answer = check(pd.concat([read(form, path, malformed) for path in paths], ignore_index=True))
+    return answer | {"types": answer["types"] + len(malformed)}
 
 
 def load(frame):

@@ -4,7 +4,7 @@ import pandera.polars as pa
 import polars as pl
 import work
 from pandera.errors import SchemaErrors
-from racers.on_polars import CUSTOMERS, EMAIL, SCHEMA, oldest_fresh, read
+from racers.on_polars import CUSTOMERS, EMAIL, SCHEMA, from_records, oldest_fresh, read
 
 
 def rule(name, passes):
@@ -45,5 +45,12 @@ def check(frame):
     return judge(pl.from_pandas(frame))
 
 
-def check_file(path, _):
-    return judge(read(path))
+check_polars = judge
+
+
+def check_records(records):
+    return judge(from_records(records))
+
+
+def check_file(form, paths, _):
+    return judge(read(form, paths))

@@ -29,5 +29,5 @@ def check(frame):
     return judge(pl.from_pandas(frame))
 
 
-def check_file(path, _):
-    return judge(read(path))
+def check_file(form, paths, _):
+    return judge(read(form, paths))

@@ -34,7 +34,7 @@ def contract():
             for name, kind in types.items()
         ],
         "checks": [
-            check("schema", "types"),
+            check("schema", "types", allow_extra_columns=True),
             check("row_count", "volume", threshold={"must_be_between": band}),
             check("freshness", "freshness", column="updated_at", threshold=fresh),
             check("failed_rows", "discount", expression="discount > amount"),
@@ -62,11 +62,41 @@ def check(frame):
     return verify()
 
 
-def check_file(path, memory_limit):
+def check_polars(frame):
+    return check(frame.to_arrow())
+
+
+def check_records(records):
+    import pyarrow as pa
+
+    table = pa.Table.from_pylist(records)
+    types = {"quantity": pa.int32(), "updated_at": pa.timestamp("us", "UTC")}
+    return check(table.cast(pa.schema({field.name: types.get(field.name, field.type) for field in table.schema})))
+
+
+def scan(form, paths):
+    if form == "jsonl":
+        return f"from read_json({paths}, columns = {work.TYPES})"
+    if form == "nested":
+        values = (f"{'.'.join(work.NESTED.get(name, [name]))}::{kind} as {name}" for name, kind in work.TYPES.items())
+        return f"select {', '.join(values)} from read_json({paths})"
+    read = f"read_csv({paths}, header = true, auto_detect = false"
+    if form == "european":
+        columns = work.TYPES | {"updated_at": "timestamp"}
+        rows = f"{read}, columns = {columns}, sep = ';', decimal_separator = ',', timestampformat = '{work.DAY_FIRST}')"
+        return f"select * replace (make_timestamptz(epoch_us(updated_at)) as updated_at) from {rows}"
+    return f"from {read}, columns = {work.types(form)}, store_rejects = {form == 'malformed'})"
+
+
+def check_file(form, paths, memory_limit):
+    CON.execute("set TimeZone = 'UTC'")
     if memory_limit:
         CON.execute("set memory_limit = ?", [memory_limit])
-    if path.endswith(".csv"):  # parsed once, as Soda does when a CSV file is its data source
-        CON.execute("create table orders as from read_csv(?, header = true, columns = ?)", [path, work.TYPES])
-    else:
-        CON.read_parquet(path).create_view("orders")
-    return verify()
+    if form == "parquet":
+        CON.read_parquet(paths).create_view("orders")
+    else:  # parsed once, as Soda does when a text file is its data source
+        CON.execute(f"create table orders as {scan(form, paths)}")
+    answer = verify()
+    if form == "malformed":
+        answer["types"] += CON.execute("select count(distinct line) from reject_errors").fetchone()[0]
+    return answer
