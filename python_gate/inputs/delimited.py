@@ -2,30 +2,45 @@
 
 from __future__ import annotations
 
+import codecs
 import glob
+import io
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
+
+from duckdb import DuckDBPyConnection
 
 from python_gate import sql
-from python_gate.batch import MALFORMED
+from python_gate.batch import MALFORMED, ROW
 from python_gate.contract import Contract, Settings
 from python_gate.inputs import header, lines, progress, shapes, skips
 from python_gate.inputs.kinds import TEXT
-from python_gate.inputs.source import LINE, MAX_LINE, Arrived, Source, Unreadable, limit_columns, slot
+from python_gate.inputs.memory import Allowance, NotInMemory
+from python_gate.inputs.source import LINE, MAX_LINE, Arrived, Source, Unreadable, empty_row, limit_columns, slot
 from python_gate.inputs.splitter import Splitter, quoted
 
-_SMALL = 8 * 2**20
+SMALL = 8 * 2**20  # bytes; up to here, planning a query or importing Arrow costs more than the rows do
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t|]*\s*', re.IGNORECASE)  # Excel's way to name the separator
 
 
 class Irregular(Exception):
     """The file has to be read again, line by line."""
+
+
+class Attempt(NamedTuple):
+    """One way to read a batch's files."""
+
+    con: DuckDBPyConnection
+    spool: Callable[[], Path]  # gives a new temporary file
+    allowance: Allowance
+    in_arrow: bool  # a CSV file is split into Arrow's memory, if Arrow can split it
+    careful: bool  # a CSV file is read line by line
 
 
 class _Layout(NamedTuple):
@@ -52,7 +67,7 @@ class _Head(NamedTuple):
     starts: list[int]  # the lines above each row, and last, the count of all
 
     def below(self) -> list[shapes.Row]:
-        return [row for row in self.top.rows[self.found.end :] if shapes.filled(row)]
+        return self.top.filled_from(self.found.end)
 
     def evenness(self) -> float:
         """The share of the rows that are as wide as the header."""
@@ -64,9 +79,7 @@ class _Head(NamedTuple):
         return self.found.matches, len(self.found.cells) > 1, self.evenness(), -self.found.start
 
 
-def read(
-    path: Path, name: str, suffix: str, contract: Contract, wanted: set[str], careful: bool, spool: Callable[[], Path]
-) -> Source:
+def read(path: Path, name: str, suffix: str, contract: Contract, wanted: set[str], attempt: Attempt) -> Source:
     layout = _layout(path, name, suffix, contract, wanted)
     splitter = layout.splitter
     named = zip(header.names(layout.header), layout.header, strict=True)
@@ -77,7 +90,7 @@ def read(
         extras=(),
         infers="anything",
         semicolons=splitter.separator == ";",
-        small=path.stat().st_size <= _SMALL,
+        small=path.stat().st_size <= SMALL,
         name=name,
         unit="line",
         above=layout.above,
@@ -86,13 +99,17 @@ def read(
     )
     slots = [slot(index) for index in range(len(layout.header))]
     needs_python = contract.settings.skip_lines is not None or splitter.backslash or splitter.separator == " "
-    if careful or needs_python or not layout.regular or len(slots) == 1:
-        skipped = _sort(path, sorted_ := spool(), name, layout, contract.settings)
-        options = f"header=false, new_line='\\n', allow_quoted_nulls={sql.literal(layout.quotes_all)}"
-        scan = _scan(sorted_, [LINE, MALFORMED, *slots], _written_with(splitter), options, 3 * MAX_LINE)
-        return source._replace(relation=scan, extras=(LINE, MALFORMED), skipped=layout.skipped + skipped)
+    needs_python = needs_python or layout.spaced or len(slots) == 1
+    if attempt.in_arrow and not needs_python and splitter.separator.isascii():
+        return _in_arrow(source, path, layout, contract.settings, attempt)
+    if attempt.careful or needs_python or not layout.regular:
+        records = _records(name, layout, contract.settings)
+        with _text(path) as file, progress.counter(name) as show:
+            runs = records.numbered(islice(_lines(file), layout.above, None), layout.above)
+            scan = _sorted(runs, attempt.spool(), layout, show)
+        return source._replace(relation=scan, extras=(LINE, MALFORMED), skipped=layout.skipped + records.skipped)
     if layout.above != 1:  # DuckDB's `skip` has its own idea of a line
-        with _text(path) as file, (path := spool()).open("w", encoding="utf-8", newline="") as rest:
+        with _text(path) as file, (path := attempt.spool()).open("w", encoding="utf-8", newline="") as rest:
             rest.write(splitter.separator.join(["x"] * len(slots)) + layout.ending)
             for _ in range(layout.above):
                 file.readline()
@@ -111,6 +128,45 @@ def read(
 
     values = ", ".join(f"nullif({column}, '') as {column}" for column in slots)
     return source._replace(relation=f"(select {values} from {scan})", confirm=confirm)
+
+
+def _in_arrow(source: Source, path: Path, layout: _Layout, settings: Settings, attempt: Attempt) -> Source:
+    from python_gate.inputs import blocks, vectors
+
+    width = len(layout.header)
+    records = _records(source.name, layout, settings)
+
+    def sort(block: bytes, above: int) -> tuple[Any, int]:
+        """What lies across the block's end, an open quote or a title, needs the whole file."""
+        texts = io.StringIO(block.decode(), newline="").readlines()
+        try:
+            runs = list(records.numbered(iter(texts), above))
+        except Unreadable:
+            raise NotInMemory from None
+        if runs and layout.repeats.is_title(layout.splitter.cells(runs[-1][1][-1].removeprefix("\ufeff")) or []):
+            raise NotInMemory
+        scan = _sorted(runs, copy := attempt.spool(), layout, lambda line: None)
+        table = attempt.con.sql(f"from {scan} where not {empty_row(width, has_malformed=True)}").to_arrow_table()
+        copy.unlink()
+        return table, len(texts)
+
+    if not attempt.allowance.has(path.stat().st_size):
+        raise NotInMemory
+    with _text(path) as text:
+        start = sum(len(line.encode()) for line in islice(_lines(text), layout.above))
+    reader = blocks.Reader(layout.splitter, width, layout.quotes_all, partial(_has_headings, layout=layout))
+    with path.open("rb") as file:
+        has_mark = file.read(3) == codecs.BOM_UTF8
+        file.seek(start + 3 if has_mark else start)
+        table = reader.table(file, layout.above, sort, attempt.allowance)
+    return source._replace(
+        arrow=table,
+        rows=len(table),
+        extras=tuple(name for name in (ROW, LINE, MALFORMED) if name in table.column_names),
+        small=len(table) <= vectors.CHUNK,
+        skipped=layout.skipped + records.skipped,
+        keeps_empty_rows=True,  # they are gone already
+    )
 
 
 def _scan(path: Path, columns: list[str], splitter: Splitter, options: str, longest: int) -> str:
@@ -166,7 +222,8 @@ def _head(first: list[str], separator: str, contract: Contract, wanted: set[str]
     while (at := starts[-1]) < len(first):
         is_skipped = skips.is_listed(settings.skip_lines, first[at], separator)
         is_skipped = is_skipped or (at == 0 and bool(_SEP_LINE.fullmatch(first[0])))
-        more = [] if is_skipped else splitter.rest(first[at], iter(first[at + 1 :])) or []
+        may_go_on = not is_skipped and '"' in first[at]
+        more = (splitter.rest(first[at], iter(first[at + 1 :])) or []) if may_go_on else []
         text = "".join([first[at], *more]).rstrip("\r\n")
         is_skipped = is_skipped or skips.is_listed(settings.skip_lines, text, separator)
         rows.append([] if is_skipped else splitter.cells(text) or [text])
@@ -206,7 +263,7 @@ def _layout(path: Path, name: str, suffix: str, contract: Contract, wanted: set[
         repeats=skips.Repeats(top.rows, found),
         quotes_all=splitter.quotes and (len(cells) == 1 or line.count('"') >= 2 * len(cells)),
         quotes_header=found.end > found.start and line.startswith('"'),
-        regular=not spaced and is_line_a_row and head.evenness() == 1,
+        regular=is_line_a_row and head.evenness() == 1,
         spaced=spaced,
         trailing=bool(below) and all(len(row) == len(cells) + 1 and not row[-1] for row in below),
     )
@@ -228,11 +285,14 @@ def _count(path: Path, layout: _Layout) -> int | None:
             has_quotes = layout.splitter.quotes and b'"' in last
             if has_quotes and (reopened.search(last) or (not layout.quotes_all and empty.search(last))):
                 return None
-            if any(
-                _is_no_record(line, layout) for line in layout.repeats.suspects(last, layout.splitter.separator, end)
-            ):
+            if _has_headings(last, layout):
                 return None
     return count - last[len(last.rstrip(b"\r\n")) :].count(end)
+
+
+def _has_headings(block: bytes, layout: _Layout) -> bool:
+    suspects = layout.repeats.suspects(block, layout.splitter.separator, layout.ending[-1].encode())
+    return any(_is_no_record(part, layout) for line in suspects for part in re.split("[\r\n]", line))
 
 
 def _is_no_record(line: str, layout: _Layout) -> bool:
@@ -245,19 +305,21 @@ def _written_with(splitter: Splitter) -> Splitter:
     return splitter if splitter.is_standard else Splitter(",")
 
 
-def _sort(path: Path, target: Path, name: str, layout: _Layout, settings: Settings) -> int:
-    """Writes each record behind two more cells: its line's number and, if it is malformed, its text.
-
-    Returns the number of lines that it skipped.
-    """
-    splitter, width = layout.splitter, len(layout.header)
-    sep = _written_with(splitter).separator
+def _records(name: str, layout: _Layout, settings: Settings) -> lines.Records:
+    width = len(layout.header)
     spare = range(shapes.width(layout.header), width + 1 + layout.trailing)
     if layout.quotes_header and settings.quote is None:
         settings = settings._replace(quote="double")
-    records = lines.Records(name, splitter, width, spare, layout.repeats, settings)
-    with _text(path) as file, target.open("w", encoding="utf-8", newline="") as out, progress.counter(name) as show:
-        for start, texts, sound in records.numbered(islice(_lines(file), layout.above, None), layout.above):
+    return lines.Records(name, layout.splitter, width, spare, layout.repeats, settings)
+
+
+def _sorted(runs: Iterable[lines.Run], target: Path, layout: _Layout, show: Callable[[int], None]) -> str:
+    """Writes each record behind two more cells, LINE and MALFORMED, and gives SQL that scans that copy."""
+    splitter = layout.splitter
+    width = len(layout.header)
+    sep = _written_with(splitter).separator
+    with target.open("w", encoding="utf-8", newline="") as out:
+        for start, texts, sound in runs:
             if sound:
                 texts = list(map(splitter.unspace, texts)) if layout.spaced else texts
                 texts = texts if splitter.is_standard else list(map(splitter.standard, texts))
@@ -265,4 +327,5 @@ def _sort(path: Path, target: Path, name: str, layout: _Layout, settings: Settin
             else:
                 out.write(f"{start}{sep}{quoted(texts[0])}{sep * width}\n")
             show(start)
-    return records.skipped
+    options = f"header=false, new_line='\\n', allow_quoted_nulls={sql.literal(layout.quotes_all)}"
+    return _scan(target, [LINE, MALFORMED, *map(slot, range(width))], _written_with(splitter), options, 3 * MAX_LINE)

@@ -20,10 +20,15 @@ from python_gate.batch import File
 from python_gate.contract import Contract
 from python_gate.errors import ContractError
 from python_gate.inputs import archives, delimited, parquet
-from python_gate.inputs.source import Source, Unreadable, fold, stack
+from python_gate.inputs.delimited import Attempt
+from python_gate.inputs.memory import Allowance
+from python_gate.inputs.source import Source, Unreadable, fold
+from python_gate.inputs.stacking import stack
 from python_gate.temporary import TemporaryFolder
 
 _JSON_LINES = (".jsonl", ".ndjson")
+_PACKED = 4  # about so many times smaller than its text
+_PLANNING = 200_000  # bytes that DuckDB reads in the time that it takes to plan one more file
 _REFUSED = {b"\xd0\xcf\x11\xe0": "an old or encrypted Excel file", b"%PDF": "a PDF", b"\x28\xb5\x2f\xfd": "zstd"}
 _REFUSED |= {b"\xfd7zX": "xz", b"BZh9": "bzip2", b"ARRO": "an Arrow file"}
 
@@ -44,17 +49,23 @@ class Files:
             problem = f"{contract.settings.encoding!r} is no encoding. Name one such as cp1252 or utf-16."
             raise ContractError(f"{contract.location or contract.name}: {problem}") from None
 
-    def read(self, wanted: set[str], prepared: Callable[[Source], Source], careful: bool) -> Source:
-        """With `careful`, CSV files are read line by line."""
-        files = zip(self._paths, self._names, strict=True)
-        parts = [prepared(part) for path, name in files for part in self._parts(path, name, path.name, wanted, careful)]
-        if len(parts) == 1:
-            return parts[0]
-        if any(part.arrow is not None for part in parts):
-            from python_gate.inputs.records import keep
+    def attempts(self) -> list[Attempt]:
+        """The ways to read the files, the quickest first. The last one takes whatever can be read."""
+        ways = [(False, False), (False, True)]
+        if self._weight() > delimited.SMALL:
+            ways.insert(0, (True, False))
+        return [Attempt(self._con, self._spool, Allowance(self._con), *way) for way in ways]
 
-            parts = [keep(part, self._con) for part in parts]
-        return stack(parts, fold)
+    def read(self, wanted: set[str], prepared: Callable[[Source], Source], attempt: Attempt) -> Source:
+        files = zip(self._paths, self._names, strict=True)
+        parts = [prepared(part) for path, name in files for part in self._parts(path, name, path.name, wanted, attempt)]
+        return parts[0] if len(parts) == 1 else stack(parts, fold, self._con)
+
+    def _weight(self) -> int:
+        """Roughly what the files would cost DuckDB, in bytes of text."""
+        sizes = (stamp[1] if stamp else 0 for stamp in self._stamps)
+        factors = (_PACKED if path.suffix.lower() in (".gz", ".zip") else 1 for path in self._paths)
+        return sum(size * factor + _PLANNING for size, factor in zip(sizes, factors, strict=True))
 
     def __str__(self) -> str:
         return self._names[0] if len(self._names) == 1 else "One of the files"
@@ -73,7 +84,7 @@ class Files:
         os.close(handle)
         return Path(path)
 
-    def _parts(self, path: Path, name: str, file_name: str, wanted: set[str], careful: bool) -> list[Source]:
+    def _parts(self, path: Path, name: str, file_name: str, wanted: set[str], attempt: Attempt) -> list[Source]:
         """`name` is for messages, and `file_name` says what the format may be."""
         settings = self._contract.settings
         try:
@@ -86,7 +97,7 @@ class Files:
                 return [parquet.read(plain, name, self._con)]
             is_zip = start.startswith(archives.MARKS) or suffix == ".zip"
             if is_zip and suffix != ".xlsx" and not archives.is_workbook(plain, name):
-                return self._zipped_parts(plain, name, wanted, careful)
+                return self._zipped_parts(plain, name, wanted, attempt)
             if is_zip or suffix == ".xlsx":
                 from python_gate.inputs import sheets
 
@@ -95,8 +106,8 @@ class Files:
             if suffix in (".json", *_JSON_LINES) or (opens and suffix not in (".csv", ".tsv")):
                 from python_gate.inputs import documents
 
-                return [documents.read(plain, name, suffix in _JSON_LINES, self._contract, wanted, self._con)]
-            return [delimited.read(plain, name, suffix, self._contract, wanted, careful, self._spool)]
+                return [documents.read(plain, name, suffix in _JSON_LINES, self._contract, wanted, attempt)]
+            return [delimited.read(plain, name, suffix, self._contract, wanted, attempt)]
         except UnicodeError:
             raise Unreadable(
                 f"{name} is not {settings.encoding} text. Set `encoding` in the table's meta.dq: "
@@ -109,11 +120,11 @@ class Files:
                 f"{name} can't be read ({error.strerror}: {error.filename or path}). Check the path."
             ) from None
 
-    def _zipped_parts(self, path: Path, name: str, wanted: set[str], careful: bool) -> list[Source]:
+    def _zipped_parts(self, path: Path, name: str, wanted: set[str], attempt: Attempt) -> list[Source]:
         if path not in self._members:
             self._members[path] = archives.Archive(path, name, self._spool).unpack()
         members = self._members[path]
-        return [part for copy, label in members for part in self._parts(copy, label, label, wanted, careful)]
+        return [part for copy, label in members for part in self._parts(copy, label, label, wanted, attempt)]
 
     def _unpack(self, path: Path, name: str) -> Path:
         """A regular, uncompressed file, in UTF-8 if it is text, with a name that DuckDB takes literally."""

@@ -11,19 +11,12 @@ import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection, Error, __version__
 
 from python_gate.batch import ROW
-from python_gate.inputs import kinds, nanoseconds, objects
+from python_gate.inputs import kinds, nanoseconds, objects, vectors
 from python_gate.inputs.kinds import Type
 from python_gate.inputs.source import Arrived, Source, Unreadable, counted_index, is_pandas_index, limit_columns, slot
+from python_gate.inputs.vectors import CHUNK, JSON_TYPE, TYPES
 
-_CHUNK = 122_880  # DuckDB gives each thread one Arrow batch at a time
-_JSON = pa.json_(pa.large_string())
-ARROW = {
-    **{"TINYINT": pa.int8(), "SMALLINT": pa.int16(), "INTEGER": pa.int32(), "BIGINT": pa.int64()},
-    **{"UTINYINT": pa.uint8(), "USMALLINT": pa.uint16(), "UINTEGER": pa.uint32(), "UBIGINT": pa.uint64()},
-    **{"DOUBLE": pa.float64(), "FLOAT": pa.float32(), "BOOLEAN": pa.bool_(), "VARCHAR": pa.large_string()},
-    **{"DATE": pa.date32(), "TIMESTAMP": pa.timestamp("us"), "TIMESTAMP WITH TIME ZONE": pa.timestamp("us", "UTC")},
-}
-_types = {arrow: kinds.named(name) for name, arrow in ARROW.items()} | {pa.string(): kinds.TEXT, _JSON: kinds.JSON}
+_types = {arrow: kinds.named(name) for name, arrow in TYPES.items()} | {pa.string(): kinds.TEXT, JSON_TYPE: kinds.JSON}
 _types[pa.null()] = kinds.NULL  # which DuckDB 1.5 calls integer
 
 
@@ -57,26 +50,21 @@ def from_stream(data: Any, con: DuckDBPyConnection) -> Source:
 
 def from_arrays(columns: Sequence[tuple[str, Any, bool]], rows: int, con: DuckDBPyConnection) -> Source:
     """Each column is a name, an array, and whether `objects.column` made it."""
-    arrays, arrived = {ROW: _wrap(np.arange(1, rows + 1), pa.int64())}, []
+    arrays, arrived = {ROW: vectors.counting(rows)}, []
     for index, (name, array, loose) in enumerate(columns):
         arrays[slot(index)] = array = _readable(array, name)
         found = _type(array.type, name, con)
         own = kinds.named(f"DECIMAL(38,{found.scale})") if loose and found.kind == "decimal" else None
         if array.null_count == rows and found.kind in ("float", "text"):
             own = kinds.TEXT  # pandas calls an empty column float
-        arrived.append(Arrived(name, found, loose and array.type == _JSON, own))
-    return Source("", arrived, rows, arrow=table(arrays), small=rows <= _CHUNK)
-
-
-def table(arrays: dict[str, Any]) -> Any:
-    whole = pa.Table.from_arrays(list(arrays.values()), list(arrays))
-    return pa.Table.from_batches(whole.to_batches(_CHUNK)) if len(whole) > _CHUNK else whole
+        arrived.append(Arrived(name, found, loose and array.type == JSON_TYPE, own))
+    return Source("", arrived, rows, arrow=vectors.table(arrays), small=rows <= CHUNK)
 
 
 def recast(array: Any, source: Type, target: Type) -> Any:
     """The array as `target`, if that is quick and leaves every value as it is; else None, and SQL decides."""
     if source.kind == "null":
-        return pa.nulls(len(array), ARROW[target.sql]) if target.sql in ARROW else None
+        return pa.nulls(len(array), TYPES[target.sql]) if target.sql in TYPES else None
     if source.kind in ("integer", "float") and target.kind == "decimal" and target.precision <= 18:
         return _as_decimal(array, target) if source.sql != "FLOAT" else None
     whole = source.kind in ("integer", "float") and target.kind == "integer"
@@ -84,9 +72,9 @@ def recast(array: Any, source: Type, target: Type) -> Any:
     if source == kinds.TIMESTAMP and target.kind == "date":
         days = array.cast(pa.date32(), safe=False)
         return days if days.cast(array.type).equals(array) else None
-    if target.sql in ARROW and (whole or wider or source.kind == target.kind == "timestamp"):
+    if target.sql in TYPES and (whole or wider or source.kind == target.kind == "timestamp"):
         try:
-            return array.cast(ARROW[target.sql], safe=True)
+            return array.cast(TYPES[target.sql], safe=True)
         except pa.ArrowException:
             return None
     return None
@@ -94,8 +82,8 @@ def recast(array: Any, source: Type, target: Type) -> Any:
 
 def _as_decimal(array: Any, target: Type) -> Any:
     unit, chunks = 10.0**target.scale, []
-    for start in range(0, len(array), _CHUNK):  # in pieces that stay in the processor's cache
-        values = array.slice(start, _CHUNK).to_numpy()
+    for start in range(0, len(array), CHUNK):  # in pieces that stay in the processor's cache
+        values = array.slice(start, CHUNK).to_numpy()
         missing = np.isnan(values) if array.null_count else None
         values = values if missing is None else np.where(missing, 0, values)
         if np.abs(values, dtype=np.float64).max() >= min(10.0 ** (min(target.precision, 15) - target.scale), 1e13):
@@ -108,12 +96,8 @@ def _as_decimal(array: Any, target: Type) -> Any:
         if np.abs(scaled).max() >= 10.0**target.precision:
             return None
         valid = None if missing is None else pa.py_buffer(np.packbits(~missing, bitorder="little"))
-        chunks.append(_wrap(scaled.astype(np.int64), pa.decimal64(target.precision, target.scale), valid))
+        chunks.append(vectors.wrap(scaled.astype(np.int64), pa.decimal64(target.precision, target.scale), valid))
     return pa.chunked_array(chunks, pa.decimal64(target.precision, target.scale))
-
-
-def _wrap(values: Any, arrow: Any, valid: Any = None) -> Any:
-    return pa.Array.from_buffers(arrow, len(values), [valid, pa.py_buffer(values)])
 
 
 def _label(name: object) -> str:
@@ -160,6 +144,8 @@ def _readable(array: Any, name: str) -> Any:
     if pa.types.is_dictionary(arrow):
         plain = pa.large_string() if arrow.value_type == pa.string_view() else arrow.value_type
         return _readable(array.cast(pa.dictionary(arrow.index_type, plain)).cast(plain), name)
+    if arrow == pa.string_view():  # polars' text, for which Arrow has few kernels
+        return array.cast(pa.large_string())
     if pa.types.is_floating(arrow):
         array = array.cast(pa.float32()) if arrow == pa.float16() else array
         nan = pc.is_nan(array)

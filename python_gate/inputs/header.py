@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from python_gate.batch import Hint
 from python_gate.contract import Contract
 from python_gate.inputs import shapes
 from python_gate.inputs.shapes import WORDS, Row
-from python_gate.inputs.source import Unreadable, loose
+from python_gate.inputs.source import Unreadable, all_loose, loose
 
 HEAD = 100  # rows that are searched
 _YEAR = re.compile(r"(?:19|20)\d\d")
@@ -33,6 +34,7 @@ class Top:
     ) -> None:
         """`merged` has, by the index of a row, the runs of its columns that are one cell."""
         self.rows = rows
+        self.counts = list(map(shapes.filled, rows))  # of the cells that hold something
         self._contract = contract
         self._wanted = wanted
         self._merged = merged
@@ -40,7 +42,7 @@ class Top:
 
     def find(self) -> Header | None:
         """The likeliest header; None if all rows are empty."""
-        if not any(map(shapes.filled, self.rows)):
+        if not any(self.counts):
             return None
         count = self._contract.settings.header_rows
         if count == 0:
@@ -95,16 +97,20 @@ class Top:
         width = shapes.width(found.cells)
         return bool(rows) and all(shapes.width(row) == width and shapes.fits(row, columns) for row in rows[:3])
 
+    def filled_from(self, index: int) -> list[Row]:
+        """The rows from there on that hold something."""
+        return list(compress(self.rows[index:], self.counts[index:]))
+
     def _matches(self, row: Row) -> int:
-        return len(self._wanted.intersection(map(loose, row)))
+        return len(self._wanted.intersection(all_loose(row)))
 
     def _usual_width(self) -> int:
-        widths = Counter(len(row) for row in self.rows if shapes.filled(row))
+        widths = Counter(len(row) for row in compress(self.rows, self.counts))
         return max(widths, key=lambda width: (widths[width], width))
 
     def _best_row(self) -> int:
         """It has most of the wanted names. Where none has any, it is the first that is as wide as the table."""
-        counts = list(map(shapes.filled, self.rows))
+        counts = self.counts
         usual = self._usual_width()
         ordered = sorted(filter(None, counts))
         typical = ordered[len(ordered) // 2]
@@ -117,6 +123,8 @@ class Top:
                 title = count < typical and (count == 1 or len(row) < usual or 2 * count <= typical)
                 indexed = count == len(row) - 1 == usual - 1 and not row[0].strip()  # pandas leaves its index unnamed
                 ranks[index] = (matches, indexed or not title)
+            if index in ranks and ranks[index] == (len(self._wanted), True):
+                break  # no later row can outrank it
             fullest = max(fullest, count)
         return max(ranks, key=lambda index: ranks[index])
 
@@ -148,7 +156,7 @@ class Top:
         return Header(cells, index, index + 2, self._matches(cells))
 
     def _pairs(self) -> list[Header]:
-        counts = list(map(shapes.filled, self.rows))
+        counts = self.counts
         return [self._pair(index) for index in range(len(counts) - 1) if counts[index] and counts[index + 1]]
 
     def _best_pair(self, index: int) -> Header | None:
@@ -184,7 +192,7 @@ class Top:
             )
 
     def _has_two_rows(self, found: Header) -> bool:
-        if self._wanted and any(pair.matches > found.matches for pair in self._pairs()):
+        if found.matches < len(self._wanted) and any(pair.matches > found.matches for pair in self._pairs()):
             return True
         return self._has_upper_row(found) or self._has_lower_row(found)
 
@@ -206,7 +214,7 @@ class Top:
         row = ["" if cell in nulls else cell for row in self.rows[found.end : found.end + 1] for cell in row]
         if not shapes.filled(row) or list(map(loose, row)) == list(map(loose, found.cells)):
             return False
-        below = [each for each in self.rows[found.end + 1 :] if shapes.filled(each)]
+        below = self.filled_from(found.end + 1)
         lacks_first = not row[0].strip() and bool(below) and all(each[0].strip() for each in below)
         is_spanned = _spans(found.cells, row)
         if not shapes.is_words(row):
@@ -234,6 +242,8 @@ class Top:
     def _table_above(self, found: Header) -> int | None:
         """The first row above the header that is no title."""
         above = self.rows[: found.start]
+        if not above:
+            return None
         columns = shapes.of_columns(self.rows[found.end :], with_words=True)
         for index, row in enumerate(above):
             run = _until_empty(above[index:])

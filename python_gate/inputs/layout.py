@@ -5,18 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import reduce
 from itertools import count
-from operator import or_
 from typing import Any
 
 from duckdb import DuckDBPyConnection
 
 from python_gate import sql
 from python_gate.batch import MALFORMED, ROW
-from python_gate.inputs.fit import MISFIT, Fit, Reading, among, layered, whole_below
-from python_gate.inputs.kinds import Type
-from python_gate.inputs.source import FILE, Source, slot
+from python_gate.inputs.fit import MISFIT, Fit, Reading, among, layered
+from python_gate.inputs.source import FILE, Source, empty_row, slot
 from python_gate.inputs.workbench import unoptimized
 
 _VIEW_STEPS = 60  # past this, a view costs more to plan at every scan than a table does to fill
@@ -39,7 +36,7 @@ class Layout:
     _raw: str = ""
     _shown: list[str] = field(default_factory=list)  # of `_table`: what to select for each column, and then the extras
     _thorough: set[int] = field(default_factory=set)  # columns for which a hasty fit won't do
-    _done: dict[int, tuple[Reading, bool]] = field(default_factory=dict)
+    _done: dict[int, tuple[Reading, bool]] = field(default_factory=dict)  # how each column of `_arrays` was read
 
     @property
     def extras(self) -> list[str]:
@@ -53,15 +50,25 @@ class Layout:
             self._raw = name
         return self._raw or self.source.relation
 
-    def column(self, index: int) -> str:
-        """A relation with the extras, and this column's raw values and bits. A wide one is slow to plan."""
+    def column(self, index: int, rows: int | None = None) -> str:
+        """A relation with the extras, and this column's raw values and bits. A wide one is slow to plan.
+
+        With `rows`, it has only the first so many.
+        """
         if self._arrays:
-            from python_gate.inputs import frames
+            from python_gate.inputs import vectors
 
             wanted = (*self.extras, slot(index), bits(index))
-            self.con.register("_dq_column", frames.table({k: self._arrays[k] for k in wanted if k in self._arrays}))
+            table = vectors.table({name: self._arrays[name] for name in wanted if name in self._arrays})
+            self.con.register("_dq_column", table.slice(0, rows))
             return "_dq_column"
-        return f"(select {self._shown[-1]}, {self._shown[index]} from {self._table})" if self._table else self._typed
+        whole = f"(select {self._shown[-1]}, {self._shown[index]} from {self._table})" if self._table else self._typed
+        return whole if rows is None else f"(from {whole} where {ROW} <= {rows})"
+
+    def texts(self, index: int, text: str, where: str = "true") -> str:
+        """A relation with the `text` of each distinct raw value of a column, and the number `n` of its rows."""
+        counted = f"select {slot(index)}, count(*) as n from {self.column(index)} where {where} group by 1"
+        return f"(select {text} as text, n from ({counted}))"
 
     def convert(self, readings: Mapping[int, Reading]) -> None:
         busy = {index: reading for index, reading in readings.items() if not reading.idle}
@@ -72,7 +79,7 @@ class Layout:
 
     def _convert(self, readings: Mapping[int, Reading]) -> dict[int, Fit]:
         source = self.source
-        if source.arrow is not None and not self._table and all(_survives_arrow(r.target) for r in readings.values()):
+        if source.arrow is not None and not self._table and all(map(_survives_arrow, readings.values())):
             return self._in_arrow(readings)
         self._arrays = {}
         lazy = source.rows is not None and source.arrow is None and not self._table
@@ -90,8 +97,8 @@ class Layout:
         hasty = hasty or len(readings) > 50
         return {n: Fit(slot(n), reading, hasty and n not in self._thorough) for n, reading in readings.items()}
 
-    def _planned(self, fits: int) -> AbstractContextManager[None]:
-        return unoptimized(self.con) if fits > 20 or self.source.small else nullcontext()
+    def _planned(self, fits: int, is_small: bool) -> AbstractContextManager[None]:
+        return unoptimized(self.con) if fits > 20 or is_small else nullcontext()
 
     def publish(self, columns: Mapping[str, str], misfits: Mapping[str, int]) -> tuple[str, Any]:
         """Names the final relation. `columns` gives each name its source; `misfits` each name its column's index."""
@@ -100,12 +107,12 @@ class Layout:
         if self._arrays:
             import pyarrow.compute as pc
 
-            from python_gate.inputs import frames
+            from python_gate.inputs import vectors
 
             arrays = {label: self._arrays[column] for label, column in columns.items()}
             for label, index in misfits.items():
                 arrays[label] = pc.equal(pc.bit_wise_and(self._arrays[bits(index)], MISFIT), MISFIT)
-            self.con.register(name, table := frames.table(arrays))
+            self.con.register(name, table := vectors.table(arrays))
             return name, table
         values = [f"{column} as {sql.name(label)}" for label, column in columns.items()]
         values += [f"{misfit(index)} as {sql.name(label)}" for label, index in misfits.items()]
@@ -115,35 +122,45 @@ class Layout:
 
     def _in_arrow(self, readings: Mapping[int, Reading]) -> dict[int, Fit]:
         """Adds the typed columns to the table's own."""
-        import pyarrow.compute as pc
+        from python_gate.inputs import arrow_layout
 
-        from python_gate.inputs import frames
-
-        table, waiting = self.source.arrow, dict[int, Reading]()
+        source = self.source
+        table = source.arrow
         self._arrays = self._arrays or dict(zip(table.column_names, table.columns, strict=True))
         self.seen = {index: found for index, found in self.seen.items() if index in readings}
-        for index, reading in readings.items():
-            if self._done.get(index) != (state := (reading, index in self._thorough)):
-                self._done[index] = state
-                simple = not (reading.stored or reading.zone or reading.cells or reading.null_numbers)
-                simple = simple and not _may_have_lost_digits(self._arrays[slot(index)], reading)
-                array = frames.recast(self._arrays[slot(index)], reading.source, reading.target) if simple else None
-                self._arrays[value(index)] = array
-                waiting |= {index: reading} if array is None else {}
-        if fits := self._fits(waiting, self.source.small):
-            values = ", ".join(f"{fit.value} as {value(n)}, {fit.seen} as {bits(n)}" for n, fit in fits.items())
-            self.con.register("_dq_unfit", table.select([ROW, *map(slot, fits)]))
-            with self._planned(len(fits)):
-                made = self.con.sql(
-                    f"select {ROW}, {values} from {layered('_dq_unfit', list(fits.values()))}"
-                ).to_arrow_table()
-            if not made[ROW].equals(table[ROW]):  # only some plans keep the order of the rows
-                made = made.sort_by(ROW)
-            self._arrays |= dict(zip(made.column_names, made.columns, strict=True))
-            self.seen |= {index: reduce(or_, pc.unique(made[bits(index)]).to_pylist(), 0) for index in fits}
-        self.counts = [len(table)]
+        states = {index: (reading, index in self._thorough) for index, reading in readings.items()}
+        due = {index: readings[index] for index, state in states.items() if self._done.get(index) != state}
+        self._done = states
+        fits: dict[int, Fit] = {}
+
+        def in_sql(arrays: Any, unfit: Mapping[int, Reading]) -> dict[int, tuple[Any, Any]]:
+            for index, reading in unfit.items():  # of text, Arrow has taken all that a hasty fit would
+                is_hasty = source.small and not reading.textual and index not in self._thorough
+                fits[index] = Fit(slot(index), reading, is_hasty)
+            return self._fitted(arrays, fits)
+
+        raw = {index: self._arrays[slot(index)] for index in due}
+        for index, column in arrow_layout.convert(raw, due, in_sql, source.small).items():
+            self.seen[index] = column.seen
+            self._arrays[value(index)] = column.values
+            self._arrays.pop(bits(index), None)
+            if column.bits is not None:
+                self._arrays[bits(index)] = column.bits
+        self.counts = [part.rows or 0 for part in source.parts] or [len(table)]
         self.malformed = len(table) - table[MALFORMED].null_count if MALFORMED in self._arrays else 0
         return fits
+
+    def _fitted(self, arrays: Mapping[Any, Any], fits: Mapping[int, Fit]) -> dict[int, tuple[Any, Any]]:
+        """The typed values and the bits of raw arrays, which are given by their column's index, beside ROW."""
+        from python_gate.inputs import vectors
+
+        table = vectors.table({ROW: arrays[ROW]} | {slot(index): arrays[index] for index in fits})
+        values = ", ".join(f"{fit.value} as {value(n)}, {fit.seen} as {bits(n)}" for n, fit in fits.items())
+        self.con.register("_dq_unfit", table)
+        with self._planned(len(fits), is_small=len(table) <= vectors.CHUNK):
+            rows = layered("_dq_unfit", list(fits.values()))
+            made = vectors.in_order(self.con.sql(f"select {ROW}, {values} from {rows}").to_arrow_table())
+        return {index: (made[value(index)], made[bits(index)]) for index in fits}
 
     def _in_table(self, fits: Mapping[int, Fit]) -> None:
         """Of text that is just its typed value printed, only the value is kept."""
@@ -166,7 +183,7 @@ class Layout:
             extras.append("_dq_empty")
         self._shown = [*shown, ", ".join(extras)]
         rows = layered(self.raw, list(fits.values()))
-        with self._planned(len(fits)):
+        with self._planned(len(fits), source.small):
             self.con.execute(f"create temp table {table} as select {', '.join(kept)} from {rows}")
         if self._table:
             self.con.execute(f"drop table {self._table}")
@@ -179,10 +196,8 @@ class Layout:
         files = [number for number, part in enumerate(source.parts or [source], 1) if not part.keeps_empty_rows]
         if not files:
             return None
-        blank = [f"coalesce(trim(cast({slot(n)} as varchar)), '') = ''" for n in range(len(source.columns))]
-        blank += [f"{MALFORMED} is null"] * (MALFORMED in source.extras)
-        blank += [among(FILE, files)] * bool(source.parts)
-        return "case " + " ".join(f"when not ({each}) then false" for each in blank) + " else true end"
+        is_empty = empty_row(len(source.columns), MALFORMED in source.extras)
+        return f"case when {among(FILE, files)} then {is_empty} else false end" if source.parts else is_empty
 
     def _measure(self, converted: list[int]) -> None:
         source = self.source
@@ -216,19 +231,10 @@ def misfit(index: int) -> str:
     return f"({bits(index)} & {MISFIT} = {MISFIT})"
 
 
-def _may_have_lost_digits(array: Any, reading: Reading) -> bool:
-    """Arrow's cast takes any float that is whole for an integer."""
-    if (reading.source.kind, reading.target.kind) != ("float", "integer"):
-        return False
-    import pyarrow.compute as pc
+def _survives_arrow(reading: Reading) -> bool:
+    from python_gate.inputs import vectors
 
-    return any(abs(end or 0) >= whole_below(reading.source) for end in pc.min_max(array).as_py().values())
-
-
-def _survives_arrow(target: Type) -> bool:
-    from python_gate.inputs.frames import ARROW
-
-    return target.sql in ARROW or target.kind == "decimal"
+    return vectors.storage_type(reading.target) is not None
 
 
 def _name() -> str:

@@ -13,6 +13,8 @@ from python_gate.inputs.splitter import Splitter
 
 _BLOCK = 64
 
+Run = tuple[int, list[str], bool]
+
 
 class Records:
     """A sound record has `width` cells. One whose count is in `spare` and differs only by empty cells is evened out."""
@@ -29,10 +31,10 @@ class Records:
         self._settings = settings
         self._whole = splitter.record_of(width).fullmatch
 
-    def numbered(self, lines: Iterator[str], number: int) -> Iterator[tuple[int, list[str], bool]]:
+    def numbered(self, lines: Iterator[str], number: int) -> Iterator[Run]:
         """Runs of records: the line of the first, counted on from `number`, their texts, and whether they are sound."""
         first, gap = True, 0  # empty lines since the last value of a one-column file
-        titles: list[tuple[int, list[str], bool]] = []  # they are records, unless the header follows
+        titles: list[Run] = []  # they are records, unless the header follows
         while block := list(islice(lines, _BLOCK)):
             texts = [line.rstrip("\r\n") for line in block]
             self._limit(texts, number)

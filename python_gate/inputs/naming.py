@@ -71,16 +71,17 @@ def _with_path(source: Source, arrived: Source, column: Column, con: DuckDBPyCon
         con.register(rows := "_dq_nested", source.arrow.select([ROW, slot(at)]))
     if not con.execute(f"select 1 from {rows} where json_exists({document}, {pointer}) limit 1").fetchall():
         return source
-    value = _exact(document, f"json_extract({document}, {pointer})", keys[-1])
     name = slot(len(source.columns))
+    rows = f"(select *, json_extract({document}, {pointer}) as {name}_found from {rows})"
+    value = _exact(document, f"{name}_found", keys[-1])
     taken_out = Arrived(column.name, JSON, cells=True, heading="")
     source = source._replace(columns=[*source.columns, taken_out], typed_cells=True)
     if source.arrow is None:
         return source._replace(relation=f"(select *, {value} as {name} from {rows})")
-    import pyarrow as pa
+    from python_gate.inputs import vectors
 
-    texts = con.sql(f"select cast({value} as varchar) from {rows} order by {ROW}").to_arrow_table()[0]
-    cells = pa.ExtensionArray.from_storage(pa.json_(pa.large_string()), texts.cast(pa.large_string()).combine_chunks())
+    found = con.sql(f"select {ROW}, cast({value} as varchar) as text from {rows}").to_arrow_table()
+    cells = vectors.as_json(vectors.in_order(found)["text"])
     return source._replace(arrow=source.arrow.append_column(name, cells))
 
 
@@ -89,5 +90,10 @@ def _exact(document: str, value: str, key: str) -> str:
     pattern = sql.literal(f'"{re.escape(key)}": ?(-?[0-9][0-9.eE+-]{{16,}})')
     written = f"regexp_extract_all(cast({document} as varchar), {pattern}, 1)"
     same = f"list_filter({written}, lambda text: try_cast(text as double) = try_cast({value} as double))[1]"
-    is_rounded = f"json_type({value}) = 'DOUBLE' and {same} != cast({value} as varchar)"
-    return f"case when {is_rounded} then to_json({same}) when json_type({value}) != 'NULL' then {value} end"
+    has_long_number = f"regexp_matches(cast({document} as varchar), '[0-9.eE+-]{{17}}')"
+    return f"""case
+        when json_type({value}) != 'DOUBLE' then case when json_type({value}) != 'NULL' then {value} end
+        when not {has_long_number} then {value}
+        when {same} != cast({value} as varchar) then to_json({same})
+        else {value}
+    end"""

@@ -14,11 +14,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from python_gate.inputs import vectors
 from python_gate.inputs.source import MAX_DEPTH, Unreadable
 
 _PLAIN = {str: pa.large_string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(), bytes: pa.large_binary()}
 _PLAIN[dt.date] = pa.date32()
+_BARE = {str, int, bool, bytes, dict, list, dt.date, dt.datetime, dt.time}  # `_bare` leaves these as they are
 _MISSING = ("NoneType", "NAType", "NaTType")  # by name, so that records don't need pandas
 _ADDRESS = re.compile(r"<.* at 0x[0-9a-fA-F]+.*>")
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
@@ -32,7 +35,9 @@ def column(values: Sequence[Any], name: str, decimals: bool = True) -> Any:
     """An array of the values' one type, or else of JSON. Without `decimals`, a Decimal is only a JSON number."""
     try:
         classes = set(map(type, values)) - {type(None)}
-        if len(classes) > 1 or not classes <= _PLAIN.keys():
+        if classes == {int, float} and (numbers := _numbers(values)) is not None:
+            return numbers
+        if classes != {float} and not classes <= _BARE:
             values = [_bare(value) for value in values]
             classes = set(map(type, values)) - {type(None)}
         if not classes:
@@ -41,7 +46,7 @@ def column(values: Sequence[Any], name: str, decimals: bool = True) -> Any:
             array = _of_one_class(values, classes.pop())
             if array is not None:
                 return array
-        return pa.ExtensionArray.from_storage(pa.json_(pa.large_string()), pa.array(map(_cell, values), _PLAIN[str]))
+        return vectors.as_json(pa.array(map(_cell, values), _PLAIN[str]))
     except UnicodeError:
         raise Unreadable(
             f"Column {name!r} holds half of a surrogate pair, which is no text. Fix its encoding."
@@ -50,6 +55,15 @@ def column(values: Sequence[Any], name: str, decimals: bool = True) -> Any:
         raise Unreadable(f"Column {name!r} has {error}") from None
     except RecursionError:
         raise Unreadable(f"Column {name!r} is nested deeper than the limit of {MAX_DEPTH}. Flatten it.") from None
+
+
+def _numbers(values: Sequence[Any]) -> Any:
+    """Whole numbers and floats as JSON, all written in one call. None if one is NaN, infinite or huge."""
+    try:
+        texts = pa.array(_encode(list(values))[1:-1].split(","), pa.large_string())
+    except ValueError:
+        return None
+    return vectors.as_json(pc.if_else(pc.equal(texts, "null"), None, texts))
 
 
 def _bare(value: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, count, islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -12,8 +12,8 @@ from duckdb import DuckDBPyConnection
 
 from python_gate.batch import MALFORMED, ROW
 from python_gate.errors import ContractError
-from python_gate.inputs import frames, objects, presence, progress
-from python_gate.inputs.kinds import NULL
+from python_gate.inputs import frames, objects, presence, progress, vectors
+from python_gate.inputs.memory import Allowance
 from python_gate.inputs.source import (
     FILE,
     KEYS,
@@ -23,12 +23,10 @@ from python_gate.inputs.source import (
     Source,
     Unreadable,
     limit_columns,
-    slot,
-    stack,
 )
+from python_gate.inputs.stacking import keep, stack
 
 CHUNK = 50_000
-_numbers = count()
 
 
 @dataclass(frozen=True)
@@ -39,6 +37,7 @@ class Malformed:
 class Chunk(NamedTuple):
     items: list[Any]  # an item that is no dict is a malformed row
     lines: Sequence[int] = ()  # where each is in its file
+    columns: Mapping[str, Any] = {}  # in place of `items`, if all have the same keys: what `objects.column` would make
 
 
 def from_records(data: Iterable[Any], con: DuckDBPyConnection, decimals: bool, notes_keys: bool = False) -> Source:
@@ -52,14 +51,14 @@ def from_records(data: Iterable[Any], con: DuckDBPyConnection, decimals: bool, n
             yield Chunk(chunk)
             first = False
 
-    return from_chunks(chunks(), con, decimals, "records", notes_keys)
+    return from_chunks(chunks(), con, decimals, "records", notes_keys, Allowance(con))
 
 
 def from_chunks(
-    chunks: Iterable[Chunk], con: DuckDBPyConnection, decimals: bool, what: str, notes_keys: bool
+    chunks: Iterable[Chunk], con: DuckDBPyConnection, decimals: bool, what: str, notes_keys: bool, allowance: Allowance
 ) -> Source:
     """There must be a chunk, if only an empty one. `what` names the data in the progress counter."""
-    return _gather(_converted(chunks, con, decimals, notes_keys), con, what)
+    return _gather(_converted(chunks, con, decimals, notes_keys), con, what, allowance)
 
 
 def _converted(chunks: Iterable[Chunk], con: DuckDBPyConnection, decimals: bool, notes_keys: bool) -> Iterator[Source]:
@@ -67,28 +66,52 @@ def _converted(chunks: Iterable[Chunk], con: DuckDBPyConnection, decimals: bool,
     all_keys: set[Any] = set()
     rows = 0
     given = 0
-    for items, lines in chunks:
-        extras = {LINE: pa.array(lines, pa.int64())} if lines else {}
+    for items, lines, ready in chunks:
+        size = len(lines) if ready else len(items)
+        if not size and rows:
+            continue
+        extras = {LINE: _as_array(lines)} if lines else {}
         if set(map(type, items)) - {dict}:
             texts = [None if isinstance(item, Mapping) else _text(item) for item in items]
-            items = [item if isinstance(item, Mapping) else {} for item in items]
+            items = [dict(item) if isinstance(item, Mapping) else {} for item in items]
             extras |= {MALFORMED: pa.array(texts, pa.large_string())} if any(texts) else {}
-        keys = dict.fromkeys(chain.from_iterable(items))
+        shared = list(ready) or _shared_keys(items)
+        keys = shared or list(dict.fromkeys(chain.from_iterable(items)))
         all_keys.update(keys)
-        rows += len(items)
-        given += sum(map(len, items))
+        rows += size
+        given += size * len(keys) if shared else sum(map(len, items))
         limit_columns(len(all_keys), "The batch")
         _limit_sparseness(rows, len(all_keys), given)
         if notes_keys:
-            extras[KEYS] = pa.array(presence.keys_of(items), pa.large_string())
+            noted = presence.keys_of([ready]) * size if ready else presence.keys_of(items)
+            extras[KEYS] = pa.array(noted, pa.large_string())
+        if ready:
+            yield _from_arrays(list(ready.items()), size, con, extras)
+            continue
         step = MAX_CELLS // max(len(keys), 1)
-        for start in range(0, len(items) or 1, step):
+        for start in range(0, size or 1, step):
             piece = items[start : start + step]
-            columns = [(str(key), [item.get(key) for item in piece]) for key in keys]
             piece_extras = {name: array.slice(start, step) for name, array in extras.items()}
-            converted = from_lists(columns, len(piece), con, decimals, piece_extras)
-            del columns  # or the lists stay in memory beside the next piece's
-            yield converted
+            yield from_lists(_by_key(piece, keys, bool(shared)), len(piece), con, decimals, piece_extras)
+
+
+def _as_array(lines: Sequence[int]) -> Any:
+    return vectors.counting(len(lines), lines[0]) if isinstance(lines, range) else pa.array(lines, pa.int64())
+
+
+def _shared_keys(items: list[dict[Any, Any]]) -> list[Any]:
+    """The keys that every record has, in the same order and with no others. Else none."""
+    if len(set(map(len, items))) != 1:
+        return []
+    keys = list(items[0])
+    return keys if list(chain.from_iterable(items)) == keys * len(items) else []
+
+
+def _by_key(items: list[dict[Any, Any]], keys: list[Any], are_shared: bool) -> list[tuple[str, list[Any]]]:
+    if are_shared:  # one pass over the records is several times quicker than one for each key
+        cells = list(chain.from_iterable(map(dict.values, items)))
+        return [(str(key), cells[at :: len(keys)]) for at, key in enumerate(keys)]
+    return [(str(key), [item.get(key) for item in items]) for key in keys]
 
 
 def _limit_sparseness(rows: int, keys: int, given: int) -> None:
@@ -103,9 +126,11 @@ def _limit_sparseness(rows: int, keys: int, given: int) -> None:
 def from_lists(
     columns: list[tuple[str, list[Any]]], rows: int, con: DuckDBPyConnection, decimals: bool, extras: dict[str, Any]
 ) -> Source:
-    source = frames.from_arrays(
-        [(name, objects.column(cells, name, decimals), True) for name, cells in columns], rows, con
-    )
+    return _from_arrays([(name, objects.column(cells, name, decimals)) for name, cells in columns], rows, con, extras)
+
+
+def _from_arrays(columns: list[tuple[str, Any]], rows: int, con: DuckDBPyConnection, extras: dict[str, Any]) -> Source:
+    source = frames.from_arrays([(name, array, True) for name, array in columns], rows, con)
     table = source.arrow
     for name, array in extras.items():
         table = table.append_column(name, array)
@@ -114,41 +139,25 @@ def from_lists(
     return source._replace(columns=arrived, arrow=table, extras=(ROW, *extras), typed_cells=True)
 
 
-def _gather(chunks: Iterator[Source], con: DuckDBPyConnection, what: str) -> Source:
-    """One chunk stays in Arrow. More go to temporary tables, which DuckDB spills to disk."""
-    first, second = next(chunks), next(chunks, None)
-    if second is None:
-        return first
+def _gather(chunks: Iterator[Source], con: DuckDBPyConnection, what: str, allowance: Allowance) -> Source:
+    """Chunks stay in Arrow while there is room. The others go to temporary tables, which DuckDB spills to disk."""
     parts: list[Source] = []
     rows = 0
     with progress.counter(what) as show:
-        for chunk in chain([first, second], chunks):
+        for chunk in chunks:
             last = parts[-1] if parts else None
-            if last and (last.columns, last.extras) == (chunk.columns, chunk.extras):
+            if last and last.arrow is None and (last.columns, last.extras) == (chunk.columns, chunk.extras):
                 parts[-1] = keep(chunk, con, last)
             else:
-                parts.append(keep(chunk, con))
+                parts.append(chunk if allowance.takes(chunk.arrow) else keep(chunk, con))
             rows += chunk.rows or 0
             show(rows)
-    whole = stack(parts, str)
+    if len(parts) == 1 and parts[0].arrow is not None:
+        return parts[0]
+    whole = stack(parts, str, con)
+    if whole.arrow is not None:
+        whole = whole._replace(arrow=whole.arrow.drop_columns(FILE))
     return whole._replace(parts=(), extras=tuple(name for name in whole.extras if name != FILE))
-
-
-def keep(source: Source, con: DuckDBPyConnection, after: Source | None = None) -> Source:
-    """Moves rows from Arrow to a temporary table: a new one, or that of `after`."""
-    if source.arrow is None:
-        return source
-    table, before = (after.relation, after.rows or 0) if after else (f"_dq_chunk_{next(_numbers)}", 0)
-    values = [f"{ROW} + {before} as {ROW}", *(name for name in source.extras if name != ROW)]
-    for index, column in enumerate(source.columns):
-        values.append(f"null::varchar as {slot(index)}" if column.type == NULL else slot(index))
-    con.register("_dq_chunk", source.arrow)
-    start = f"insert into {table}" if after else f"create temp table {table} as"
-    con.execute(f"{start} select {', '.join(values)} from _dq_chunk")
-    con.unregister("_dq_chunk")
-    return source._replace(
-        relation=table, arrow=None, small=source.small and not after, rows=before + (source.rows or 0)
-    )
 
 
 def _text(item: object) -> str:

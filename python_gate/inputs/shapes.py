@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
 Row = Sequence[str]
 
@@ -35,22 +36,23 @@ def of_cell(cell: str) -> str | None:
 
 
 def filled(row: Row) -> int:
-    return sum(1 for cell in row if cell.strip())
+    return len(row) - list(map(str.strip, row)).count("")
 
 
 def width(row: Row) -> int:
     """Up to the last cell that holds something."""
-    return max((number for number, cell in enumerate(row, 1) if cell.strip()), default=0)
+    return next((number for number in range(len(row), 0, -1) if row[number - 1].strip()), 0)
 
 
 def is_words(row: Row) -> bool:
-    return set(map(of_cell, row)) - {None} == {WORDS}
+    found = filter(None, map(of_cell, row))
+    return next(found, None) == WORDS and all(shape == WORDS for shape in found)
 
 
 def of_columns(rows: Sequence[Row], with_words: bool = False) -> dict[int, str]:
     """By position, the columns whose first cells are mostly one kind of value, or `with_words`, mostly words."""
     seen: dict[int, Counter[str]] = {}
-    for row in [row for row in rows if filled(row)][:12]:
+    for row in islice(filter(filled, rows), 12):
         for index, shape in enumerate(map(of_cell, row)):
             if shape:
                 seen.setdefault(index, Counter())[shape] += 1

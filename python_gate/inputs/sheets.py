@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 import sys
 import zipfile
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -21,6 +23,8 @@ from python_gate.inputs.source import LINE, Source, Unreadable, limit_columns, l
 
 # The python-calamine of Python 3.10 lacks the option; later ones warn without it.
 _UNMERGED = {"load_merged_cells": False} if sys.version_info >= (3, 11) else {}
+_BLOCK = 256  # rows that are searched for a header at once
+_BLANKS = ("", " ")
 _TEXT_TYPE = re.compile("char|text|string", re.IGNORECASE)
 
 
@@ -136,9 +140,8 @@ class _Sheet:
         self._pad(rows, details.paddings, top)
         self._scale_percentages(rows, top)
         self._fill_merged(rows, set(numbers), top)
-        columns: list[Any] = [
-            (label, [_value(rows[at][index]) for at in numbers]) for index, label in enumerate(header.names(top))
-        ]
+        by_column = zip(*(rows[at] for at in numbers), strict=True) if numbers else [()] * len(top)
+        columns = [(label, _values(cells)) for label, cells in zip(header.names(top), by_column, strict=True)]
         lines = pa.array([at + 1 for at in numbers], pa.int64())
         source = records.from_lists(columns, len(numbers), con, True, {LINE: lines})
         arrived = [column._replace(unnamed=not cell.strip()) for column, cell in zip(source.columns, top, strict=True)]
@@ -155,9 +158,11 @@ class _Sheet:
         titles = 0  # so many of the last numbers are titles, if the header follows
         skipped = set()
         for at, row in enumerate(rows):
-            if found.start <= at < found.end or not any(cell != "" and cell != " " for cell in row):
+            if at % _BLOCK == 0:
+                has_suspects = repeats.may_be_in(_words(chain.from_iterable(rows[at : at + _BLOCK])))
+            if found.start <= at < found.end or (row[0] in _BLANKS and all(cell in _BLANKS for cell in row)):
                 continue
-            is_suspect = repeats.may_be_in("\t".join([cell for cell in row if type(cell) is str]))
+            is_suspect = has_suspects and repeats.may_be_in(_words(row))
             if at < found.start or self._is_listed(row):
                 skipped.add(at)
             elif is_suspect and repeats.is_title(_texts(row)):
@@ -217,6 +222,14 @@ def _padded(number: int, padding: str) -> str:
 
 def _texts(row: list[Any]) -> list[str]:
     return ["" if cell == "" else str(_value(cell)) for cell in row]
+
+
+def _words(cells: Iterable[Any]) -> str:
+    return "\t".join([cell for cell in cells if type(cell) is str])
+
+
+def _values(cells: Sequence[Any]) -> list[Any]:
+    return list(map(_value, cells)) if float in map(type, cells) else [None if cell == "" else cell for cell in cells]
 
 
 def _value(cell: Any) -> Any:

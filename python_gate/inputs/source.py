@@ -1,17 +1,15 @@
-"""Rows as they arrived, before any typing: what each reader returns, and how several become one."""
+"""Rows as they arrived, before any typing: what each reader returns."""
 
 from __future__ import annotations
 
 import json
-import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from python_gate import sql
 from python_gate.batch import MALFORMED, PLACE_BY_NUMBER, ROW, Fault, Hint
-from python_gate.inputs.kinds import BIGINT, JSON, NULL, Type, named
+from python_gate.inputs.kinds import Type
 
 MAX_COLUMNS = 5_000
 MAX_LINE = 16 * 2**20
@@ -74,6 +72,14 @@ def slot(index: int) -> str:
     return f"_dq_raw_{index}"
 
 
+def empty_row(width: int, has_malformed: bool) -> str:
+    """SQL for a row of a text file with nothing in it."""
+    blanks = [f"coalesce(trim(cast({slot(index)} as varchar)), '') = ''" for index in range(width)]
+    if has_malformed:
+        blanks.append(f"{MALFORMED} is null")
+    return "case " + " ".join(f"when not ({blank}) then false" for blank in blanks) + " else true end"
+
+
 def fold(name: str) -> str:
     """A column's name as it is matched."""
     return name.strip().lower()
@@ -81,7 +87,13 @@ def fold(name: str) -> str:
 
 def loose(name: str) -> str:
     """A name without case, white space, `_` and `-`, so that `Order ID` is `order_id`."""
-    return re.sub(r"[\s_-]+", "", name.lower())
+    return "".join(name.lower().replace("_", "").replace("-", "").split())
+
+
+def all_loose(names: Sequence[str]) -> list[str]:
+    """As `loose` for each, but in one go."""
+    found = loose("\0".join(names)).split("\0")
+    return found if len(found) == len(names) else list(map(loose, names))
 
 
 def is_pandas_index(name: str) -> bool:
@@ -104,45 +116,6 @@ def limit_columns(count: int, what: str) -> None:
         raise Unreadable(f"{what} has {count:,} columns, and the limit is {MAX_COLUMNS:,}. Send fewer, or nest them.")
 
 
-def stack(parts: Sequence[Source], key: Callable[[str], str]) -> Source:
-    """One source with the rows of all, and columns matched by the `key` of their names."""
-    places = [
-        dict(zip(_numbered(key(c.name) for c in part.columns), range(MAX_COLUMNS), strict=False)) for part in parts
-    ]
-    keys = list(dict.fromkeys(name for place in places for name in place))
-    limit_columns(len(keys), "The batch")
-    pairs = list(zip(parts, places, strict=True))
-    columns = [_common([part.columns[place[name]] for part, place in pairs if name in place]) for name in keys]
-    counted = all(part.rows is not None for part in parts)
-    extras = [name for name in (LINE, MALFORMED, KEYS) if any(name in part.extras for part in parts)]
-    selects, before = [], 0
-    for number, (part, place) in enumerate(pairs, 1):
-        values = [f"{number} as {FILE}", *([f"{ROW} + {before} as {ROW}"] if counted else [])]
-        values += [name if name in part.extras else f"null as {name}" for name in extras]
-        for index, (name, column) in enumerate(zip(keys, columns, strict=True)):
-            absent = name not in place or part.columns[place[name]].type == NULL
-            value = "null" if absent else slot(place[name])
-            if not absent and column.cells and not part.columns[place[name]].cells:
-                value = f"to_json({value})"
-            values.append(f"{value if column.type == NULL else f'cast({value} as {column.type.sql})'} as {slot(index)}")
-        selects.append(f"(select {', '.join(values)} from {part.relation})")
-        before += part.rows or 0
-    while len(selects) > 1:  # a balanced tree: DuckDB limits the depth of a query
-        selects = ["(" + " union all ".join(selects[at : at + 8]) + ")" for at in range(0, len(selects), 8)]
-    return Source(
-        selects[0],
-        columns,
-        before if counted else None,
-        (FILE, *([ROW] if counted else []), *extras),
-        infers=max((part.infers for part in parts), key=("nothing", "times", "anything").index),
-        typed_cells=any(part.typed_cells for part in parts) or any(column.cells for column in columns),
-        semicolons=any(part.semicolons for part in parts),
-        small=all(part.small for part in parts),
-        skipped=sum(part.skipped for part in parts),
-        parts=parts,
-    )
-
-
 def place(source: Source, counts: Sequence[int]) -> str:
     """SQL for where a row came from, given the number of rows of each file."""
     if not (source.name or source.parts):
@@ -155,27 +128,3 @@ def place(source: Source, counts: Sequence[int]) -> str:
     label, shift = (f"[{', '.join(items)}][{FILE}]" if source.parts else items[0] for items in (labels, shifts))
     number = f"{ROW} + {shift}"
     return f"({label} || " + (f"coalesce({LINE}, {number}))" if LINE in source.extras else f"({number}))")
-
-
-def _numbered(names: Iterable[str]) -> Iterable[tuple[str, int]]:
-    """Repeats stay apart, so that they are reported as names that collide."""
-    seen: Counter[str] = Counter()
-    for name in names:
-        seen[name] += 1
-        yield name, seen[name]
-
-
-def _common(columns: list[Arrived]) -> Arrived:
-    """The column that holds the values of all these unchanged."""
-    heading = min((column.heading for column in columns if column.heading is not None), default=None)
-    common = Arrived(columns[0].name, JSON, heading=heading, unnamed=all(column.unnamed for column in columns))
-    filled = [column for column in columns if column.type != NULL] or columns
-    types = {column.type for column in filled}
-    if len({(column.type, column.cells) for column in filled}) == 1:
-        return common._replace(type=filled[0].type, cells=filled[0].cells, own=filled[0].own)
-    if {each.sql for each in types} <= {"TINYINT", "SMALLINT", "INTEGER", "BIGINT"}:
-        return common._replace(type=BIGINT)
-    scale = max(each.scale for each in types)
-    if all(each.kind == "decimal" and each.precision - each.scale + scale <= 38 for each in types):
-        return common._replace(type=named(f"DECIMAL(38,{scale})"))
-    return common._replace(cells=True)

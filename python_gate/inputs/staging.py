@@ -16,8 +16,9 @@ from python_gate.contract import Contract
 from python_gate.database import Extract
 from python_gate.errors import ContractError
 from python_gate.inputs import external, matching, presence
-from python_gate.inputs.delimited import Irregular
+from python_gate.inputs.delimited import Attempt, Irregular
 from python_gate.inputs.files import Files
+from python_gate.inputs.memory import NotInMemory
 from python_gate.inputs.source import Source, Unreadable
 from python_gate.inputs.typer import Typer
 from python_gate.job import Replay
@@ -45,14 +46,16 @@ class Staged:
             return batch(prepared(data)) if isinstance(data, Source) else Batch(None, faults=(data.fault,))
         wanted = matching.wanted(self._contract, stored)
 
-        def of_files(careful: bool) -> Batch:
-            read = batch(data.read(wanted, prepared, careful))
+        def of_files(attempt: Attempt) -> Batch:
+            read = batch(data.read(wanted, prepared, attempt))
             return read._replace(changed=data.changed, files=data.identities)
 
+        *quick, careful = data.attempts()
         try:
-            with suppress(Irregular, duckdb.InvalidInputException):
-                return of_files(careful=False)
-            return of_files(careful=True)
+            for attempt in quick:
+                with suppress(NotInMemory, Irregular, duckdb.InvalidInputException):
+                    return of_files(attempt)
+            return of_files(careful)
         except Unreadable as error:
             return Batch(None, faults=(error.fault,))
         except duckdb.Error as error:  # its text may quote the data

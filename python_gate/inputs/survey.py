@@ -23,7 +23,7 @@ class Finding(NamedTuple):
 
 
 def numbers(con: DuckDBPyConnection, texts: str, remembered: str | None, wary: bool) -> Finding:
-    """`texts` is a relation with the column `text`. When `wary`, 1.500 may be fifteen hundred."""
+    """`texts` has each `text`, and the number `n` of its rows. When `wary`, 1.500 may be fifteen hundred."""
     dot, comma, plain = (matches("text", NUMBERS[each]) for each in (DOT_MARK, COMMA_MARK, PLAIN))
     either = matches("text", _TWO_READINGS)
     shape = f"""case
@@ -31,7 +31,7 @@ def numbers(con: DuckDBPyConnection, texts: str, remembered: str | None, wary: b
         when {plain} then if(contains(text, '.'), '1.5', '15') || if(regexp_matches(text, '^.?\\d{{4}}'), ' long', '')
         when {dot} then if({comma}, '1 500', '1,500.5')
         when {comma} then if(contains(text, '.'), '1.500,5', '1,5') end"""
-    n = Counter(dict(con.execute(f"select {shape}, count(*) from {texts} group by 1").fetchall()))
+    n = Counter(dict(con.execute(f"select {shape}, sum(n) from {texts} group by 1").fetchall()))
     dots, commas = n["1.5"] + n["1.5 long"] + n["1,500.5"], n["1,5"] + n["1.500,5"]
     grouped, ungrouped = n["1,500.5"] + n["1,500"] + n["1 500"], n["1.5 long"] + n["15 long"]
     doubt = Finding(doubt='`decimal_mark: "."` or `decimal_mark: ","`', doubtful=either)
@@ -58,7 +58,7 @@ def contradicts(con: DuckDBPyConnection, texts: str, stated: str) -> bool:
     """Whether values with the other decimal mark are more than strays, and make a misreading likely."""
     own, other = (matches("text", NUMBERS[each]) for each in (stated, DOT_MARK if stated == COMMA_MARK else COMMA_MARK))
     counted = (f"{own} and not {other}", f"{other} and not {own}", matches("text", _TWO_READINGS), "text != ''")
-    query = f"select {', '.join(f'count(*) filter ({each})' for each in counted)} from {texts}"
+    query = f"select {', '.join(f'coalesce(sum(n) filter ({each}), 0)' for each in counted)} from {texts}"
     [(for_it, against_it, at_stake, filled)] = con.execute(query).fetchall()
     return bool(against_it and against_it * STRAYS >= for_it and (at_stake or against_it > max(1, filled / 2)))
 
@@ -74,7 +74,7 @@ def times(con: DuckDBPyConnection, texts: str, samples: list[str], target: Type,
     iso = matches("text", spellings.clock(9) if target.kind == "time" else spellings.iso(9))
     plain, read, only_a, only_b, differ = con.execute(f"""
         select {", ".join(f"coalesce(sum(n) filter ({each}), 0)" for each in _COUNTS)}
-        from (select n, {iso} as iso, {a} as a, {b} as b from (select text, count(*) as n from {texts} group by 1))
+        from (select n, {iso} as iso, {a} as a, {b} as b from {texts})
     """).fetchall()[0]
     if read <= STRAYS * plain:
         return Finding(PLAIN, plain > read)

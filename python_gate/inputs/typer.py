@@ -161,7 +161,7 @@ class Typer:
         target, text = column.reading.target, _text(column)
         if not self._seen(column, MISFIT | THREE_DECIMALS):
             return None
-        texts = f"(select {text} as text from {self.rows.column(column.index)})"
+        texts = self.rows.texts(column.index, text)
         misfit = layout.misfit(column.index)
         if target.number:
             wary = target.kind == "integer" or self.source.semicolons or commas or column.remembered == COMMA_MARK
@@ -183,8 +183,8 @@ class Typer:
         with_semicolons = [str(number) for number, part in enumerate(self.source.parts, 1) if part.semicolons]
         if not 0 < len(with_semicolons) < len(self.source.parts):
             return None
-        rows = f"select {_text(column)} as text from {self.rows.column(column.index)}"
-        groups = (f"({rows} where {FILE} {among} ({', '.join(with_semicolons)}))" for among in ("in", "not in"))
+        files = (f"{FILE} {among} ({', '.join(with_semicolons)})" for among in ("in", "not in"))
+        groups = (self.rows.texts(column.index, _text(column), where) for where in files)
         findings = (survey.numbers(self.con, texts, None, wary=True) for texts in groups)
         return next((finding for finding in findings if finding.doubt), None)
 
@@ -192,8 +192,15 @@ class Typer:
         return bool(self.rows.seen.get(column.index, 0) & bits)
 
     def _values(self, column: _Column, value: str, condition: str) -> list[str]:
-        query = f"select {value} from {self.rows.column(column.index)} where {condition} order by {ROW} limit {_SAMPLE}"
-        return [row[0] for row in self.con.execute(query).fetchall()]
+        """Of the first rows for which the condition holds. If those are many, the top of the column has enough."""
+
+        def first(rows: int | None) -> list[str]:
+            column_rows = self.rows.column(column.index, rows)
+            query = f"select {value} from {column_rows} where {condition} order by {ROW} limit {_SAMPLE}"
+            return [row[0] for row in self.con.execute(query).fetchall()]
+
+        at_top = [] if self.source.small else first(10 * _SAMPLE)
+        return at_top if len(at_top) == _SAMPLE else first(None)
 
     def _filled(self, column: _Column) -> bool:
         return bool(self._values(column, "1", f"trim(cast({slot(column.index)} as varchar)) != ''"))
@@ -221,7 +228,7 @@ class Typer:
         reading = column.reading
         if self.replay or not (mark and reading.textual and reading.target.number and self._seen(column, MISFIT)):
             return None
-        texts = f"(select {_text(column)} as text from {self.rows.column(column.index)})"
+        texts = self.rows.texts(column.index, _text(column))
         if not survey.contradicts(self.con, texts, reading.spelling):
             return None
         name = column.match.name

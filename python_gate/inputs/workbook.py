@@ -13,7 +13,8 @@ from python_gate.inputs.source import Unreadable
 
 Position = tuple[int, int]  # row and column, from 0
 
-_ERROR_OR_FORMULA = re.compile(rb"""t=["']e["']|<(?:\w+:)?f[ >/]""")
+# Each starts with fixed text, which makes its search many times faster than that of one pattern for all.
+_ERRORS_AND_FORMULAS = [re.compile(each) for each in (rb'"e"', rb"'e'", rb"<f[ >/]", rb":f[ >/]")]
 _MERGE = re.compile(rb"""mergeCell\s[^>]*?ref=["']([A-Z]+\d+):([A-Z]+\d+)""")
 _ROW = re.compile(rb"""row\s[^>]*?\br=["'](\d+)""")
 _LONG_COLUMN = re.compile(rb"""r=["']([A-Z]{2,3})\d""")
@@ -55,7 +56,7 @@ class Workbook:
         found = Details({}, [], {})
         styles = "|".join(self._paddings).encode()
         is_padded = bool(styles and re.search(rb"""s=["'](?:%b)["']""" % styles, xml))
-        if not is_padded and not _ERROR_OR_FORMULA.search(xml):
+        if not is_padded and not any(pattern.search(xml) for pattern in _ERRORS_AND_FORMULAS):
             return found
         for at, cell in _cells(xml):
             value = cell.findtext("{*}v")

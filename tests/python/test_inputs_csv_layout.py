@@ -101,7 +101,7 @@ def test_a_second_header_in_another_order_blocks(csv, before):
 
 
 def test_headings_among_the_values_leave_a_file_on_the_fast_path(csv, monkeypatch):
-    monkeypatch.delattr(delimited, "_sort")
+    monkeypatch.delattr(delimited, "_sorted")
     assert csv("code,name\n" + "code 1,a name\ncode,x\n" * 99, WORDS).batch.rows == 198
 
 
