@@ -135,6 +135,8 @@ def _run(words: list[str]) -> int:
 def program() -> int:
     """`main` as a process of its own, whose start and end would otherwise be spent looking for garbage."""
     gc.set_threshold(200_000)
+    if sys.argv[1:2] in (["check"], ["load"], ["suggest"]):
+        import_module("python_gate.inputs.startup").as_command()
     code = main()
     gc.freeze()
     return code
