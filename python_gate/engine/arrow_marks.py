@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from python_gate import sql
-from python_gate.batch import PLACE_BY_NUMBER, only
+from python_gate.batch import MALFORMED, PLACE_BY_NUMBER, ROW, only
 from python_gate.database import LocalDb
 from python_gate.engine import kernels
 from python_gate.engine.arrow_searches import NO_POSITIONS, ArrowFinder, Picked, Positions, positions_of
@@ -61,7 +61,9 @@ class ArrowMarks:
         at = self.positions(tests)
         if not len(at):
             return self.rows.relation
-        stays = np.ones(self.rows.size, bool)
+        stays = np.ones(len(self.rows.arrow), bool)
+        if MALFORMED in self.table.arrays:
+            stays &= self.table.arrays[MALFORMED].is_null().to_numpy()
         stays[at] = False
         flagged = self.db.register(self.rows.arrow.append_column("_dq_stays", pa.array(stays)))
         return sql.subquery(f"select {', '.join(['*', *self.rows.padding])} from {flagged} where _dq_stays")
@@ -71,15 +73,19 @@ class ArrowMarks:
         return only(self.rows.relation, numbers) if numbers else sql.where(self.rows.relation, sql.FALSE)
 
     def records(self, numbers: Sequence[int], columns: Sequence[str], place: str) -> dict[int, Record]:
+        picked = Picked(self.table.arrays, np.array(numbers) - 1)
         if place == PLACE_BY_NUMBER:
-            picked = Picked(self.table.arrays, np.array(numbers) - 1)
             try:
                 texts = [pc.cast(picked[name], pa.string()).to_pylist() for name in columns]
             except (KeyError, pa.ArrowException):  # the batch lacks the column, or Arrow has no text for its type
                 pass
             else:
                 return {number: Record(f"row {number}", own) for number, *own in zip(numbers, *texts, strict=True)}
-        return records_of(self.db, self.rows.relation, numbers, columns, place)
+        if not self.table.arrays.keys() >= set(columns):
+            return records_of(self.db, self.rows.relation, numbers, columns, place)
+        needed = [name for name in self.table.arrays if name == ROW or name in columns or name in place]
+        few = self.db.register(pa.table({name: picked[name] for name in needed}))
+        return records_of(self.db, few, numbers, columns, place)
 
     def positions(self, tests: Sequence[PlannedTest]) -> Positions:
         return _union([at for test in tests if not isinstance(at := self.found[test], Raised)])

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from python_gate import sql
-from python_gate.batch import ROW
+from python_gate.batch import MALFORMED, ROW
 from python_gate.database import LocalDb
 from python_gate.engine import kernels
 from python_gate.engine.kernels import Compiled, Unsupported
@@ -39,6 +39,8 @@ class ArrowFinder:
         self._db = db
         self._rows = rows
         self._table = table
+        self._size = len(rows.arrow)
+        self._is_row = f"{MALFORMED} is null" if MALFORMED in table.arrays else sql.TRUE
         self._in_sql = Finder(db, rows)
         self._pool = ThreadPoolExecutor(os.cpu_count()) if rows.size >= _THREADS_FROM else None
 
@@ -66,13 +68,13 @@ class ArrowFinder:
 
     def _run(self, work: Callable[[], Positions], is_slow: bool = False) -> Finisher:
         """A thread waits for the interpreter after each kernel, which only long ones repay."""
-        if self._pool and (is_slow or self._rows.size > _SLICE):
+        if self._pool and (is_slow or self._size > _SLICE):
             return self._pool.submit(work).result
         return work
 
     def _failing(self, search: Failing) -> list[Finisher]:
-        compiled = self._table.compile(sql.all_of([search.applies, search.predicate]))
-        size = self._rows.size
+        compiled = self._table.compile(sql.all_of([self._is_row, search.applies, search.predicate]))
+        size = self._size
         finishers = []
         for start in range(0, size, _SLICE):
             columns = self._table.columns
@@ -84,15 +86,15 @@ class ArrowFinder:
 
     def _repeated(self, search: Repeated) -> Finisher:
         key = self._table.exact_columns(search.key)
-        among = self._table.compile(sql.all_of([search.applies, search.among]))
+        among = self._table.compile(sql.all_of([self._is_row, search.applies, search.among]))
         hashes = None
-        if self._rows.size >= _HASHES_FROM:
+        if self._size >= _HASHES_FROM:
             hashes = self._db.arrow(f"select {ROW}, hash({', '.join(search.key)}) from {self._rows.relation}")
         return self._run(partial(self._copies, key, among, hashes))
 
     def _copies(self, key: list[str], among: Compiled, hashes: Any) -> Positions:
         columns = self._table.columns
-        suspects = np.arange(self._rows.size)
+        suspects = np.arange(self._size)
         if hashes is not None:
             suspects = _repeated_hashes(*hashes.columns)
             columns = Picked(columns, suspects)
@@ -105,8 +107,8 @@ class ArrowFinder:
 
     def _orphaned(self, search: Orphaned) -> Finisher:
         [child] = self._table.exact_columns([search.child])
-        among = self._table.compile(sql.all_of([search.applies, search.among])).kernel
-        most = max(_PARENTS, self._rows.size)
+        among = self._table.compile(sql.all_of([self._is_row, search.applies, search.among])).kernel
+        most = max(_PARENTS, self._size)
         parents = self._db.arrow(f"select * from {search.parents} limit {most + 1}")[0]
         is_comparable = kernels.family(parents.type) == kernels.family(self._table.types[child])
         if len(parents) > most or not is_comparable or isinstance(among, bool):
@@ -115,7 +117,7 @@ class ArrowFinder:
         def is_orphan(columns: kernels.Columns) -> Any:
             return pc.and_not(among(columns), kernels.is_in(columns[child], parents))
 
-        return self._run(partial(_true_at, is_orphan, self._table.columns, 0, self._rows.size))
+        return self._run(partial(_true_at, is_orphan, self._table.columns, 0, self._size))
 
 
 def positions_of(db: LocalDb, numbers: Relation | Raised | None) -> Positions | Raised:

@@ -250,9 +250,13 @@ def _match(arguments: list[Node], types: Mapping[str, Any]) -> Kernel:
 
 
 def is_in(array: Any, values: Any) -> Any:
-    """Its value for a null is of no meaning. For few integers among many, NumPy is spared building a hash table."""
-    if family(array.type) == "integer" and len(array) * 4 < len(values):
-        return pa.array(np.isin(array.fill_null(0).to_numpy(), values.drop_null().to_numpy()))
+    """Its value for a null is of no meaning. NumPy looks integers up in a plain table, if they lie close together."""
+    if family(array.type) == "integer" and values.null_count < len(values):
+        listed = values.drop_null().to_numpy()
+        is_dense = int(listed.max()) - int(listed.min()) < 8 * (len(array) + len(values))
+        if is_dense or len(array) * 4 < len(values):
+            filled = array.fill_null(0).to_numpy().astype("int64", copy=False)
+            return pa.array(np.isin(filled, listed.astype("int64", copy=False), kind="table" if is_dense else None))
     return pc.is_in(array, values)
 
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from python_gate.batch import ROW
+from python_gate.batch import MALFORMED, ROW
 from python_gate.contract import Test
 from python_gate.destinations.duckdb import db as duckdb_db
 from python_gate.destinations.duckdb.warehouse import no_warehouse
@@ -115,6 +115,9 @@ def outcomes(marker, table, rules, where=None):
         rules = [rule._replace(where=where and Template((where,))) for rule in rules]
         planned = [PlannedTest(Test("", "", ""), rule, flag(at)) for at, rule in enumerate(rules)]
         rows = Rows("rows", len(table), "rows", arrow=table)
+        if MALFORMED in table.column_names:
+            sound = table[MALFORMED].null_count
+            rows = rows._replace(relation=f"(from rows where {MALFORMED} is null)", size=sound)
         marks = marker.mark(db, rows, {each: searches_of(each, {}) for each in planned})
         return [
             (outcome.status, outcome.failures, db.rows(f"select {ROW} from {marks.rest([each])} order by 1"))
@@ -145,6 +148,19 @@ def test_the_kernels_blame_what_duckdb_blames(table, rules, where, as_if_large):
     # In DuckDB 1.5, whether a constant of the wrong type raises depends on the shape of the query around it.
     assume(duckdb.__version__ >= "2" or all(status != "error" for status, *_ in by_arrow + by_duckdb))
     assert by_arrow == by_duckdb
+
+
+def test_the_kernels_pass_over_malformed_lines():
+    table = pa.table({ROW: [1, 2, 3], "i": pa.array([None, None, 1], pa.int32()), MALFORMED: ["bad", None, None]})
+    rules = [RowRule("", Template(("i is null",))), UniqueRule("", ("i",), per=("i",))]
+    assert outcomes(arrow_marks, table, rules) == [("fail", 1, [(3,)]), ("pass", 0, [(2,), (3,)])]
+
+
+@pytest.mark.parametrize("parents", [[1, 3, None], [3, 2**62], [-(2**63), 3, 2**63 - 1], [None], list(range(3, 99))])
+def test_integers_are_found_however_far_apart(parents):
+    children = [3, 2, -(2**63), 2**63 - 1]
+    found = kernels.is_in(pa.chunked_array([children]), pa.chunked_array([parents], pa.int64()))
+    assert found.to_pylist() == [child in parents for child in children]
 
 
 @pytest.mark.skipif(duckdb.__version__ < "2", reason="the kernels know the syntax trees of DuckDB 2")
