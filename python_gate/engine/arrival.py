@@ -56,7 +56,7 @@ def arrive(load: Loading, relation: Relation) -> Arrival:
         candidates,
         size,
         alias=load.dialect.name(load.contract.identifier or "batch"),
-        arrow=batch.arrow if size == batch.rows and is_as_it_arrived else None,
+        arrow=batch.arrow if size == batch.rows - batch.malformed and is_as_it_arrived else None,
         padding=tuple(padding.values()),
     )
     arrival = Arrival(load, everything, rows, held, _has_unreadable_keys(load, everything), deletions.find(load, rows))

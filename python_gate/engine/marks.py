@@ -21,7 +21,8 @@ class Rows(NamedTuple):
     relation: Relation  # has the column ROW
     size: int
     alias: str  # the name by which a test's SQL may call them
-    arrow: Any = None  # the same rows as a pyarrow table, if they are one: the row at position n has the number n + 1
+    # The same rows and any malformed lines as a pyarrow table, if they are one. Position n has the number n + 1.
+    arrow: Any = None
     padding: tuple[str, ...] = ()  # the items that `relation` selects beside that table's columns
 
     def judged(self, applies: Predicate) -> Relation:

@@ -133,6 +133,7 @@ def _built(
     computed = sorted(tested - copies.keys())
     if (
         batch.arrow is not None
+        and not load.batch.malformed
         and not model.collates
         and all(_SURVIVES_ARROW.fullmatch(columns[each]) for each in computed)
     ):
