@@ -26,6 +26,7 @@ from python_gate.inputs.source import LINE, MAX_LINE, Arrived, Source, Unreadabl
 from python_gate.inputs.splitter import Splitter, quoted
 
 SMALL = 8 * 2**20  # bytes; up to here, planning a query or importing Arrow costs more than the rows do
+_PLANNING = 100_000  # bytes that DuckDB reads in the time that it takes to plan one more column
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t|]*\s*', re.IGNORECASE)  # Excel's way to name the separator
 
 
@@ -39,8 +40,11 @@ class Attempt(NamedTuple):
     con: DuckDBPyConnection
     spool: Callable[[], Path]  # gives a new temporary file
     allowance: Allowance
-    in_arrow: bool  # a CSV file is split into Arrow's memory, if Arrow can split it
+    weight: int | None  # what the files would cost DuckDB, in bytes of text; None if they must stay out of Arrow
     careful: bool  # a CSV file is read line by line
+
+    def repays_arrow(self, columns: int = 0) -> bool:
+        return self.weight is not None and self.weight + columns * _PLANNING > SMALL
 
 
 class _Layout(NamedTuple):
@@ -100,7 +104,7 @@ def read(path: Path, name: str, suffix: str, contract: Contract, wanted: set[str
     slots = [slot(index) for index in range(len(layout.header))]
     needs_python = contract.settings.skip_lines is not None or splitter.backslash or splitter.separator == " "
     needs_python = needs_python or layout.spaced or len(slots) == 1
-    if attempt.in_arrow and not needs_python and splitter.separator.isascii():
+    if attempt.repays_arrow(len(slots)) and not needs_python and splitter.separator.isascii():
         return _in_arrow(source, path, layout, contract.settings, attempt)
     if attempt.careful or needs_python or not layout.regular:
         records = _records(name, layout, contract.settings)

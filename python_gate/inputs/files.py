@@ -49,12 +49,8 @@ class Files:
             problem = f"{contract.settings.encoding!r} is no encoding. Name one such as cp1252 or utf-16."
             raise ContractError(f"{contract.location or contract.name}: {problem}") from None
 
-    def attempts(self) -> list[Attempt]:
-        """The ways to read the files, the quickest first. The last one takes whatever can be read."""
-        ways = [(False, False), (False, True)]
-        if self._weight() > delimited.SMALL:
-            ways.insert(0, (True, False))
-        return [Attempt(self._con, self._spool, Allowance(self._con), *way) for way in ways]
+    def attempt(self, in_arrow: bool = False, careful: bool = False) -> Attempt:
+        return Attempt(self._con, self._spool, Allowance(self._con), self._weight() if in_arrow else None, careful)
 
     def read(self, wanted: set[str], prepared: Callable[[Source], Source], attempt: Attempt) -> Source:
         files = zip(self._paths, self._names, strict=True)
@@ -94,7 +90,8 @@ class Files:
             plain = self._plain[path]
             start = _start(plain)
             if start.startswith(b"PAR1") or suffix == ".parquet":
-                return [parquet.read(plain, name, self._con)]
+                source = parquet.read(plain, name, self._con)
+                return [parquet.in_arrow(source, self._con, attempt.allowance) if attempt.repays_arrow() else source]
             is_zip = start.startswith(archives.MARKS) or suffix == ".zip"
             if is_zip and suffix != ".xlsx" and not archives.is_workbook(plain, name):
                 return self._zipped_parts(plain, name, wanted, attempt)

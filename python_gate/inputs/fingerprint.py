@@ -16,7 +16,7 @@ from duckdb import DuckDBPyConnection
 from python_gate import sql
 from python_gate.batch import MALFORMED, Batch, Field, Fingerprint, Spelling
 from python_gate.inputs import kinds
-from python_gate.inputs.fit import NULLS, significant_digits
+from python_gate.inputs.fit import NULLS, Reading, significant_digits
 from python_gate.inputs.spellings import matches
 from python_gate.inputs.workbench import unoptimized
 
@@ -44,6 +44,7 @@ class _Column(NamedTuple):
     hash: str | None = None  # SQL for the hash of a value, where its type or a look at Arrow's memory gives a short cut
     text: str | None = None  # else SQL for the value as text
     is_filled: bool = False  # known to have a value; else the query has to see
+    parsed: Any = None  # the numbers or times that its texts stand for, as an Arrow column that `hash` reads
 
     @property
     def name(self) -> str:
@@ -67,6 +68,8 @@ class _Sums(NamedTuple):
 def fingerprint(con: DuckDBPyConnection, batch: Batch) -> Fingerprint:
     arrived = [field for field in batch.fields if field.heading != ""]
     columns = sorted((_column(field, batch.arrow) for field in arrived), key=lambda column: column.name)
+    if parsed := {_parsed_name(column.field): column.parsed for column in columns if column.parsed is not None}:
+        batch = _beside(con, batch, parsed)
     sums = _sums(con, batch, columns, in_rows=columns)
     filled = [column for column in columns if column.name not in sums.empty]
     if sums.empty:  # a column of nulls counts as no column
@@ -173,7 +176,42 @@ def _column(field: Field, table: Any) -> _Column:
         return _Column(field, hash=typed, is_filled=has_values)
     if kind == kinds.TEXT and array is not None and _is_plain_text(array):
         return _Column(field, hash=f"hash({raw})", is_filled=has_values)
+    if has_values and kind in (kinds.TEXT, kinds.JSON) and (parsed := _parsed(array, kind, field)):
+        values, parsed_kind = parsed
+        return _Column(
+            field, hash=_typed_hash(sql.name(_parsed_name(field)), parsed_kind), is_filled=True, parsed=values
+        )
     return _Column(field, text=_as_text(raw, kind))
+
+
+def _parsed(array: Any, kind: kinds.Type, field: Field) -> tuple[Any, kinds.Type] | None:
+    """If all the texts are the most usual numbers or times, those. The field's type only says which to try."""
+    import pyarrow.compute as pc
+
+    from python_gate.inputs import casts, vectors
+
+    landed = kinds.named(field.type)
+    if landed.number and pc.max(pc.binary_length(vectors.storage(array))).as_py() <= _SURE_DIGITS:
+        target = kinds.DOUBLE
+    elif landed.kind in ("date", "timestamp"):
+        target = landed if landed.kind == "date" else kinds.TIMESTAMP
+    else:
+        return None
+    found = casts.usual(array, Reading(kind, target, cells=kind == kinds.JSON))
+    return (found.values, target) if found and found.values.null_count == array.null_count else None
+
+
+def _parsed_name(field: Field) -> str:
+    return f"_dq_parsed_{field.raw}"
+
+
+def _beside(con: DuckDBPyConnection, batch: Batch, arrays: dict[str, Any]) -> Batch:
+    """The batch with more columns."""
+    from python_gate.inputs import vectors
+
+    own = dict(zip(batch.arrow.column_names, batch.arrow.columns, strict=True))
+    con.register("_dq_parsed", vectors.table(own | arrays))
+    return batch._replace(relation=sql.Relation("_dq_parsed"))
 
 
 def _typed_hash(raw: str, kind: kinds.Type) -> str | None:
@@ -251,24 +289,16 @@ def _is_short(integers: Any) -> bool:
 
 def _is_plain_text(array: Any) -> bool:
     """Whether no value of an Arrow column can stand for another. A look at the first bytes mostly settles that."""
-    import numpy as np
     import pyarrow as pa
     import pyarrow.compute as pc
 
+    from python_gate.inputs import vectors
+
     if array.type not in (pa.string(), pa.large_string()):
         return False
-    shortest = pc.min(pc.binary_length(array)).as_py()
-    if not shortest:
-        return shortest is None
-    is_first_byte = np.zeros(256, bool)
-    for chunk in array.chunks:
-        _, offsets, data = chunk.buffers()
-        if len(chunk) > chunk.null_count:
-            starts = np.frombuffer(offsets, "int32" if array.type == pa.string() else "int64")
-            starts = starts[chunk.offset : chunk.offset + len(chunk)]
-            is_first_byte[np.frombuffer(data, "uint8").take(starts, mode="clip")] = True
-    if is_first_byte[list(b"-0123456789")].any():
+    is_first_byte = vectors.first_bytes(array)
+    if is_first_byte[list(b"\0-0123456789")].any():
         return False
-    if shortest > max(map(len, _WORDS)) or not is_first_byte[[ord(word[0]) for word in _WORDS]].any():
+    if not is_first_byte[[ord(word[0]) for word in _WORDS]].any():
         return True
     return not pc.any(pc.is_in(array, pa.array(_WORDS, array.type))).as_py()

@@ -93,7 +93,7 @@ def prepared(
     """One file, frame or stream, with its columns under the contract's names."""
     declared = declared_columns(contract)
     source = naming.named(source, list(declared.values()), list(stored), con, replay)
-    if source.arrow is None:
+    if source.arrow is None or source.name:  # a file's times have no zone but UTC
         return source
     types = {fold(name): kind for name, kind in stored.items()}
     types |= {key: found.sql for key, column in declared.items() if (found := declared_type(column, con))}

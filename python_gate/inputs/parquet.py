@@ -1,4 +1,4 @@
-"""Parquet files, which DuckDB reads where they lie."""
+"""Parquet files, which DuckDB reads: where they lie, or into Arrow's memory."""
 
 from __future__ import annotations
 
@@ -10,9 +10,11 @@ import duckdb
 from python_gate import sql
 from python_gate.batch import ROW
 from python_gate.inputs import kinds
+from python_gate.inputs.memory import Allowance
 from python_gate.inputs.source import Arrived, Source, Unreadable, counted_index, is_pandas_index, limit_columns, slot
 
 _FEW_ROWS = 100_000
+_CELL = 8  # bytes that a value is likely to take in Arrow, at least
 
 
 def read(path: Path, name: str, con: duckdb.DuckDBPyConnection) -> Source:
@@ -56,6 +58,32 @@ def read(path: Path, name: str, con: duckdb.DuckDBPyConnection) -> Source:
     return Source(
         f"(select {', '.join(values)} from {scan} as file({aliases}))", columns, rows, name=name, small=rows < _FEW_ROWS
     )
+
+
+def in_arrow(source: Source, con: duckdb.DuckDBPyConnection, allowance: Allowance) -> Source:
+    """Decoded once, and not at each scan, if there is room and Arrow gives all its types back."""
+    rows = source.rows or 0
+    if source.small or not allowance.has(rows * _CELL * (1 + len(source.columns))):
+        return source
+    import pyarrow as pa
+
+    from python_gate.inputs import vectors
+
+    if any(vectors.storage_type(column.type) is None or column.type == kinds.JSON for column in source.columns):
+        return source
+    batches = []
+    query = con.sql(f"from {source.relation}")
+    reader = query.to_arrow_reader(vectors.CHUNK)
+    try:
+        for batch in reader:
+            if not allowance.takes(batch):
+                return source
+            batches.append(batch)
+    except (OSError, pa.ArrowException):  # DuckDB's own scan will say what is wrong
+        return source
+    finally:
+        reader.close()
+    return source._replace(arrow=vectors.in_order(pa.Table.from_batches(batches)))
 
 
 def _refuse_nanoseconds(path: Path, name: str) -> None:

@@ -50,12 +50,12 @@ class Staged:
             read = batch(data.read(wanted, prepared, attempt))
             return read._replace(changed=data.changed, files=data.identities)
 
-        *quick, careful = data.attempts()
         try:
-            for attempt in quick:
-                with suppress(NotInMemory, Irregular, duckdb.InvalidInputException):
-                    return of_files(attempt)
-            return of_files(careful)
+            with suppress(Irregular, duckdb.InvalidInputException):
+                with suppress(NotInMemory):
+                    return of_files(data.attempt(in_arrow=True))
+                return of_files(data.attempt())
+            return of_files(data.attempt(careful=True))
         except Unreadable as error:
             return Batch(None, faults=(error.fault,))
         except duckdb.Error as error:  # its text may quote the data

@@ -13,7 +13,20 @@ import pytest
 import random_files
 from batches import DATABASE, contract, unpack, write
 
-from python_gate.inputs import blocks, casts, decoding, delimited, documents, kinds, memory, records, stage, uniform
+from python_gate.inputs import (
+    blocks,
+    casts,
+    decoding,
+    delimited,
+    documents,
+    kinds,
+    memory,
+    objects,
+    parquet,
+    records,
+    stage,
+    uniform,
+)
 from python_gate.inputs.fingerprint import fingerprint
 from python_gate.inputs.fit import Fit, Reading, layered
 from python_gate.inputs.spellings import COMMA_MARK, DOT_MARK, PLAIN
@@ -25,6 +38,7 @@ SEED = int(os.environ.get("DQ_TEST_SEED", 1))
 def fast(block=2**20):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "SMALL", 0)
+        patch.setattr(parquet, "_FEW_ROWS", 0)
         patch.setattr(blocks, "BLOCK", block)
         patch.setattr(casts, "_PIECE", 4)
         yield
@@ -38,6 +52,7 @@ def careful():
         patch.setattr(delimited, "_count", lambda *_: None)
         patch.setattr(uniform, "columns", lambda _: None)
         patch.setattr(decoding, "_quickly", lambda _: None)
+        patch.setattr(objects, "_numbers", lambda _: None)
         patch.setattr(records, "_shared_keys", lambda _: [])
         yield
 
@@ -169,6 +184,32 @@ def test_files_with_other_columns_and_formats_are_one_batch(tmp_path):
     assert not is_fast_and_equal([first, second, third], {"id": "integer"})
 
 
+def test_parquet_is_typed_the_same_in_arrow(tmp_path):
+    values = "1::int as i, n::double as x, 1.5::decimal(9, 2) as d, n as s, timestamptz '2026-03-01' as t"
+    rows = f"select {values} from unnest(['1.5', 'nan', '2', null]) texts(n)"
+    columns = {"i": "bigint", "x": "integer", "d": "double", "s": "integer", "t": "date"}
+    for more, is_in_arrow in [("1", True), ("[1]", False)]:
+        DATABASE.execute(f"copy (select *, {more} as more from ({rows})) to '{tmp_path}/a.parquet'")
+        assert is_fast_and_equal(tmp_path / "a.parquet", columns) == is_in_arrow
+
+
+def test_texts_that_arrow_parses_have_the_fingerprint_that_sql_gives():
+    """A column takes the short cut only if all its values are usual, so each text is a column."""
+    texts = {
+        "double": [*random_files.NUMBERS, "-0", "007", "0.30000000000000004", "1000000000000000", "1e3"],
+        "date": [*random_files.DAYS, "0000-01-01"],
+        "timestamptz": [f"2026-03-01 10:00:00{end}" for end in ("", ".5", "Z", "+00", "+0530", "-01:00", ".1234560")],
+    }
+    typed = [(text, kind) for kind, own in texts.items() for text in own]
+    record = {f"c{at}": text for at, (text, _) in enumerate(typed)}
+    assert is_fast_and_equal([record], {f"c{at}": kind for at, (_, kind) in enumerate(typed)})
+
+
+def test_whole_numbers_beside_floats_are_written_the_same():
+    columns = {"a": [1, 1e-7, None, 1e22], "b": [1, float("nan"), float("inf"), 0.5], "c": [10**400, 0.5, 1, 2]}
+    assert is_fast_and_equal([dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)], {})
+
+
 def test_uniform_lines_are_cut_into_what_python_parses():
     random = Random(SEED)
     cut = 0
@@ -182,7 +223,7 @@ def test_uniform_lines_are_cut_into_what_python_parses():
             assert None not in items
             assert [list(item) for item in items] == [list(columns)] * len(items)
             for key, found in columns.items():
-                expected = records.objects.column([item[key] for item in items], key, decimals=False)
+                expected = objects.column([item[key] for item in items], key, decimals=False)
                 assert (found.type, repr(found.to_pylist())) == (expected.type, repr(expected.to_pylist())), text
     assert cut > 100
 
@@ -210,16 +251,17 @@ def test_records_with_their_keys_in_another_order_keep_their_values():
     assert is_fast_and_equal([{"a": 1, "b": 2}, {"a": 3}, {"b": 4}, {"a": 5, "b": 6}], {})
 
 
-@pytest.mark.parametrize("form", ["csv", "jsonl"])
+@pytest.mark.parametrize("form", ["csv", "jsonl", "parquet"])
 def test_a_batch_beyond_its_share_of_memory_is_left_to_duckdb(tmp_path, monkeypatch, form):
-    """The CSV file is smaller than its share, but not as Arrow holds it."""
-    monkeypatch.setattr(memory, "_SHARE", 0.01)
+    """The CSV and Parquet files are smaller than their share of 1 MB, but not as Arrow holds them."""
+    monkeypatch.setattr(memory, "_ALWAYS", 0)
+    monkeypatch.setattr(memory, "_SHARE", 0.001)
     file = tmp_path / f"a.{form}"
-    DATABASE.execute(f"copy (select 1 as a, 2 as b from range(200_000)) to '{file}'")
-    for limit, is_in_arrow in [("10GB", True), ("100MB", False)]:
+    DATABASE.execute(f"copy (select 1 as n, repeat('x', 30) as word from range(28_000)) to '{file}'")
+    for limit, is_in_arrow in [("10GB", True), ("1GB", False)]:
         with fast(), duckdb.connect(config={"memory_limit": limit}) as con:
-            batch = stage(file, contract({"a": "integer", "b": "integer"}), con).typed({}, {})
-            assert (batch.rows, batch.arrow is not None) == (200_000, is_in_arrow)
+            batch = stage(file, contract({"n": "integer", "word": "varchar"}), con).typed({}, {})
+            assert (batch.rows, batch.arrow is not None) == (28_000, is_in_arrow)
 
 
 def test_a_command_reads_into_arrow_without_pandas_and_can_still_import_it(tmp_path):
