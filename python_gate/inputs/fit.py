@@ -248,7 +248,8 @@ class Fit:
         if target.kind == "timestamp" and not reading.zone and not target.nanos:
             usual = matches(text, r"\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):\d\d:\d\d(\.\d{1,6})?(Z|\+00(:00)?)?")
             moment = self._let(f"case when {usual} then try_cast({text} as timestamp) end")
-            echoes = f"strlen({text}) = 19 and contains({text}, ' ')" if target == TIMESTAMP else None
+            is_printed = f"strlen({text}) = 19 and contains({text}, ' ') and {text} >= '0001'"  # the year 0 is 1 BC
+            echoes = is_printed if target == TIMESTAMP else None
             return moment if echoes else self._let(self._moment(moment, None, reading)), echoes
         return None, None
 

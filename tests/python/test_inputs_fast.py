@@ -147,6 +147,10 @@ def test_a_csv_file_is_typed_the_same_in_arrow(tmp_path, case):
     assert is_fast_and_equal(files, columns, block=200, null_values=random_files.NULL_VALUES[case % 4], header_rows=1)
 
 
+def test_the_year_zero_keeps_its_raw_value(tmp_path):
+    assert is_fast_and_equal(write(tmp_path, "a.csv", "n,t\n1,0000-01-01 10:00:00\n"), {"t": "timestamp"})
+
+
 def test_any_lines_are_split_the_same_by_arrow(tmp_path):
     random = Random(SEED)
     in_arrow = 0
