@@ -75,6 +75,7 @@ def _begin(array: Any, reading: Reading) -> _Begun:
     if usual and usual.values.null_count < len(array):
         is_other = pc.and_(usual.values.is_null(), texts.is_valid())
         texts = texts.filter(is_other)
+    texts = texts.cast(pa.large_string())  # so that the distinct ones may pass 2 GB
     encoded = texts.dictionary_encode()
     distinct = pa.chunked_array([chunk.dictionary for chunk in encoded.chunks[-1:]], texts.type)
     which = pa.chunked_array([chunk.indices for chunk in encoded.chunks], pa.int32())

@@ -42,7 +42,7 @@ class Reader:
             quoted_strings_can_be_null=quotes_all,
         )
 
-    def table(self, file: BinaryIO, above: int, sort: Sort, allowance: Allowance) -> Any:
+    def table(self, file: BinaryIO, above: int, sort: Sort, allowance: Allowance, show: Callable[[int], None]) -> Any:
         """The rest of the file, which has so many lines `above` it. It has LINE only if some block was sorted."""
         tables = []
         starts = []
@@ -53,6 +53,7 @@ class Reader:
                 raise NotInMemory
             tables.append(table)
             above += lines
+            show(above)
         if not tables:
             raise NotInMemory
         if any(LINE in table.column_names for table in tables):

@@ -1,4 +1,4 @@
-"""CSV and TSV. DuckDB splits the cells, never sniffing; a file that it can't take as it is gets sorted line by line."""
+"""CSV and TSV. Arrow or DuckDB splits the cells, never sniffing; what they can't take is sorted line by line."""
 
 from __future__ import annotations
 
@@ -14,37 +14,21 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-from duckdb import DuckDBPyConnection
-
 from python_gate import sql
 from python_gate.batch import MALFORMED, ROW
 from python_gate.contract import Contract, Settings
-from python_gate.inputs import header, lines, progress, shapes, skips
+from python_gate.inputs import attempts, header, lines, progress, shapes, skips
+from python_gate.inputs.attempts import Attempt
 from python_gate.inputs.kinds import TEXT
-from python_gate.inputs.memory import Allowance, NotInMemory
+from python_gate.inputs.memory import NotInMemory
 from python_gate.inputs.source import LINE, MAX_LINE, Arrived, Source, Unreadable, empty_row, limit_columns, slot
 from python_gate.inputs.splitter import Splitter, quoted
 
-SMALL = 8 * 2**20  # bytes; up to here, planning a query or importing Arrow costs more than the rows do
-_PLANNING = 100_000  # bytes that DuckDB reads in the time that it takes to plan one more column
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t|]*\s*', re.IGNORECASE)  # Excel's way to name the separator
 
 
 class Irregular(Exception):
     """The file has to be read again, line by line."""
-
-
-class Attempt(NamedTuple):
-    """One way to read a batch's files."""
-
-    con: DuckDBPyConnection
-    spool: Callable[[], Path]  # gives a new temporary file
-    allowance: Allowance
-    weight: int | None  # what the files would cost DuckDB, in bytes of text; None if they must stay out of Arrow
-    careful: bool  # a CSV file is read line by line
-
-    def repays_arrow(self, columns: int = 0) -> bool:
-        return self.weight is not None and self.weight + columns * _PLANNING > SMALL
 
 
 class _Layout(NamedTuple):
@@ -94,7 +78,7 @@ def read(path: Path, name: str, suffix: str, contract: Contract, wanted: set[str
         extras=(),
         infers="anything",
         semicolons=splitter.separator == ";",
-        small=path.stat().st_size <= SMALL,
+        small=path.stat().st_size <= attempts.SMALL,
         name=name,
         unit="line",
         above=layout.above,
@@ -159,10 +143,10 @@ def _in_arrow(source: Source, path: Path, layout: _Layout, settings: Settings, a
     with _text(path) as text:
         start = sum(len(line.encode()) for line in islice(_lines(text), layout.above))
     reader = blocks.Reader(layout.splitter, width, layout.quotes_all, partial(_has_headings, layout=layout))
-    with path.open("rb") as file:
+    with path.open("rb") as file, progress.counter(source.name) as show:
         has_mark = file.read(3) == codecs.BOM_UTF8
         file.seek(start + 3 if has_mark else start)
-        table = reader.table(file, layout.above, sort, attempt.allowance)
+        table = reader.table(file, layout.above, sort, attempt.allowance, show)
     return source._replace(
         arrow=table,
         rows=len(table),

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 from python_gate.contract import Contract
 from python_gate.inputs import decoding, presence, records, uniform
-from python_gate.inputs.delimited import Attempt
+from python_gate.inputs.attempts import Attempt
 from python_gate.inputs.envelopes import Envelopes
 from python_gate.inputs.source import MAX_DEPTH, MAX_LINE, Source, Unreadable
 
@@ -85,7 +85,7 @@ def _blocks(file: BinaryIO) -> Iterator[bytes]:
             block = b"".join(pieces)
             end = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
             rest = block[end:]
-            yield block[:end] if end else b"x" * size  # a line this long is refused, whatever it holds
+            yield block[:end] if end else b"x" * size  # it will be refused for its length, and may end mid-character
         else:
             yield b"".join(pieces)
             return

@@ -19,16 +19,14 @@ import duckdb
 from python_gate.batch import File
 from python_gate.contract import Contract
 from python_gate.errors import ContractError
-from python_gate.inputs import archives, delimited, parquet
-from python_gate.inputs.delimited import Attempt
+from python_gate.inputs import archives, attempts, delimited, parquet
+from python_gate.inputs.attempts import Attempt
 from python_gate.inputs.memory import Allowance
 from python_gate.inputs.source import Source, Unreadable, fold
 from python_gate.inputs.stacking import stack
 from python_gate.temporary import TemporaryFolder
 
 _JSON_LINES = (".jsonl", ".ndjson")
-_PACKED = 4  # about so many times smaller than its text
-_PLANNING = 200_000  # bytes that DuckDB reads in the time that it takes to plan one more file
 _REFUSED = {b"\xd0\xcf\x11\xe0": "an old or encrypted Excel file", b"%PDF": "a PDF", b"\x28\xb5\x2f\xfd": "zstd"}
 _REFUSED |= {b"\xfd7zX": "xz", b"BZh9": "bzip2", b"ARRO": "an Arrow file"}
 
@@ -50,18 +48,14 @@ class Files:
             raise ContractError(f"{contract.location or contract.name}: {problem}") from None
 
     def attempt(self, in_arrow: bool = False, careful: bool = False) -> Attempt:
-        return Attempt(self._con, self._spool, Allowance(self._con), self._weight() if in_arrow else None, careful)
+        sizes = [stamp[1] if stamp else 0 for stamp in self._stamps]
+        weight = attempts.weight(self._paths, sizes) if in_arrow else None
+        return Attempt(self._con, self._spool, Allowance(self._con), weight, careful)
 
     def read(self, wanted: set[str], prepared: Callable[[Source], Source], attempt: Attempt) -> Source:
         files = zip(self._paths, self._names, strict=True)
         parts = [prepared(part) for path, name in files for part in self._parts(path, name, path.name, wanted, attempt)]
         return parts[0] if len(parts) == 1 else stack(parts, fold, self._con)
-
-    def _weight(self) -> int:
-        """Roughly what the files would cost DuckDB, in bytes of text."""
-        sizes = (stamp[1] if stamp else 0 for stamp in self._stamps)
-        factors = (_PACKED if path.suffix.lower() in (".gz", ".zip") else 1 for path in self._paths)
-        return sum(size * factor + _PLANNING for size, factor in zip(sizes, factors, strict=True))
 
     def __str__(self) -> str:
         return self._names[0] if len(self._names) == 1 else "One of the files"

@@ -31,7 +31,6 @@ _LOCAL_TIME = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?"
 _TRAILING_ZEROS = r"\.0+$|(\.\d*[1-9])0+$"
 _PLANNING_COUNTS_BELOW = 50_000  # rows
 _IN_A_LIST = 16  # columns; taking one value out of a list costs as much as the list is long
-_WIDE = 20  # columns
 _SURE_DIGITS = 15  # two numbers of up to so many characters are never the same double
 _TRUE = ("true", "True", "TRUE")
 _FALSE = ("false", "False", "FALSE")
@@ -127,7 +126,7 @@ def _sums(con: DuckDBPyConnection, batch: Batch, columns: Sequence[_Column], in_
         for is_null in ("!=", "="):  # not `filter`, whose cost grows with the square of the columns
             differs = f"{text} != {value} and {value} {is_null} {_NULL_HASH}"
             measures.append(f"sum(case when {differs} then hash(xor(of_row, {text})) end)")
-    with unoptimized(con) if len(columns) > _WIDE else nullcontext():
+    with unoptimized(con) if batch.rows < _PLANNING_COUNTS_BELOW else nullcontext():
         found = iter(con.execute(f"select {', '.join(measures)} from ({rows})").fetchall()[0])
     return _Sums(
         canary=next(found),

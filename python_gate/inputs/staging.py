@@ -16,7 +16,8 @@ from python_gate.contract import Contract
 from python_gate.database import Extract
 from python_gate.errors import ContractError
 from python_gate.inputs import external, matching, presence
-from python_gate.inputs.delimited import Attempt, Irregular
+from python_gate.inputs.attempts import Attempt
+from python_gate.inputs.delimited import Irregular
 from python_gate.inputs.files import Files
 from python_gate.inputs.memory import NotInMemory
 from python_gate.inputs.source import Source, Unreadable

@@ -14,6 +14,7 @@ import random_files
 from batches import DATABASE, contract, unpack, write
 
 from python_gate.inputs import (
+    attempts,
     blocks,
     casts,
     decoding,
@@ -37,7 +38,7 @@ SEED = int(os.environ.get("DQ_TEST_SEED", 1))
 @contextmanager
 def fast(block=2**20):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "SMALL", 0)
+        patch.setattr(attempts, "SMALL", 0)
         patch.setattr(parquet, "_FEW_ROWS", 0)
         patch.setattr(blocks, "BLOCK", block)
         patch.setattr(casts, "_PIECE", 4)
@@ -124,6 +125,13 @@ def test_a_value_that_arrow_casts_is_what_sql_makes_of_it():
     assert taken > 1000
 
 
+@pytest.mark.parametrize(
+    "setting", [{"stored": kinds.BIGINT}, {"nulls": ("-999",)}, {"unit": "0"}, {"zone": "Europe/Oslo"}]
+)
+def test_some_settings_leave_every_value_to_sql(setting):
+    assert casts.usual(pa.chunked_array([["10.5"]]), Reading(kinds.TEXT, kinds.DOUBLE, **setting)) is None
+
+
 def test_bytes_under_a_null_are_no_value():
     texts = pa.array(["1", "0.125", "2"])
     hidden = pa.Array.from_buffers(pa.string(), 3, [pa.py_buffer(b"\x05"), *texts.buffers()[1:]])
@@ -170,6 +178,19 @@ def test_any_lines_are_split_the_same_by_arrow(tmp_path):
 def test_a_line_that_arrow_would_bend_is_sorted_with_care(tmp_path, odd):
     file = write(tmp_path, "a.csv", f"\ufeffTitle,x\n\nid,name\n1,a\n2,b\n{odd}\n3,c\n")
     is_fast_and_equal(file, {"id": "varchar", "name": "varchar"}, block=1)
+
+
+def test_a_cell_across_the_end_of_a_block_is_whole(tmp_path):
+    """The inch mark upsets the count of quote marks."""
+    file = write(tmp_path, "a.csv", 'id,name\n12","a\nb"\n3,c\n')
+    assert not is_fast_and_equal(file, {"id": "varchar", "name": "varchar"}, block=1, quote="double")
+
+
+def test_a_long_line_is_not_cut_and_keeps_its_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "_LONGEST", 8)
+    is_fast_and_equal(write(tmp_path, "a.csv", "id,name\n1,a long name,or two\n"), {"id": "varchar"}, block=1)
+    monkeypatch.setattr(uniform, "MAX_LINE", 12)
+    assert uniform.columns(b'{"a":1}\n{"a":"a long name"}\n') is None
 
 
 def test_bytes_that_are_not_utf_8_block_a_large_file(tmp_path):
