@@ -42,9 +42,12 @@ def keep(history: History, change: Change, rows: RowChange) -> Displaced:
     contract = change.contract
     if not rows.displaces or not change.state.shape.columns:
         return Displaced()
-    if not contract.settings.undo_days:
-        return Displaced(size=None)
     db = history.db
+    if not contract.settings.undo_days:
+        is_deleted = rows.displaces == rows.deletes  # then deleting counts them
+        return Displaced(
+            None if is_deleted else db.rows(f"select count(*) from {contract.relation} where {rows.displaces}")[0][0]
+        )
     shape = hashlib.sha256(repr((contract.name, db.columns(contract.relation))).encode()).hexdigest()
     name = f"displaced_{re.sub('[^a-z0-9]+', '_', contract.name.lower())[:32]}_{shape[:12]}"
     run = f"cast({db.dialect.literal(change.result.run_id)} as {db.dialect.text_type})"
@@ -64,7 +67,12 @@ def readable(history: History, table: str, columns: Mapping[str, str]) -> Relati
     items = [BATCH_ID, LOADED_AT]
     for column, kind in columns.items():
         name = history.db.dialect.name(column)
-        items.append(f"try_cast({name if column in theirs else 'null'} as {kind}) as {name}")
+        value = (
+            name
+            if theirs.get(column) == kind
+            else history.db.dialect.try_cast(name if column in theirs else "null", kind)
+        )
+        items.append(f"{value} as {name}")
     return sql.subquery(f"select {', '.join(items)} from {history.table(table)}") if BATCH_ID in theirs else None
 
 
@@ -84,7 +92,11 @@ def expire(history: History, call: Call, changes: Sequence[Change] = ()) -> None
         is_older_version = run.source in snapshots and run.run_id != call.run_id
         return is_older_version or age >= dt.timedelta(days=days.get(run.source, run.days))
 
-    _remove(history, keeping, [run for run in keeping if is_expired(run)], merges_removals=True)
+    # A load of another table may be adding to what it keeps.
+    if claimed := {source for source in {run.source for run in keeping if is_expired(run)} if history.db.claim(source)}:
+        keeping = _keeping(history)
+        going = [run for run in keeping if run.source in claimed and is_expired(run)]
+        _remove(history, keeping, going, merges_removals=True)
     literal = history.db.dialect.literal
     for source in {run.source for run in keeping if run.days != days.get(run.source, run.days)}:
         of_table = f"table_name = {literal(source)} and displaced_table is not null"
