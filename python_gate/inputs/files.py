@@ -19,8 +19,11 @@ import duckdb
 from python_gate.batch import File
 from python_gate.contract import Contract
 from python_gate.errors import ContractError
-from python_gate.inputs import archives, delimited, parquet
-from python_gate.inputs.source import Source, Unreadable, fold, stack
+from python_gate.inputs import archives, attempts, delimited, parquet
+from python_gate.inputs.attempts import Attempt
+from python_gate.inputs.memory import Allowance
+from python_gate.inputs.source import Source, Unreadable, fold
+from python_gate.inputs.stacking import stack
 from python_gate.temporary import TemporaryFolder
 
 _JSON_LINES = (".jsonl", ".ndjson")
@@ -44,17 +47,15 @@ class Files:
             problem = f"{contract.settings.encoding!r} is no encoding. Name one such as cp1252 or utf-16."
             raise ContractError(f"{contract.location or contract.name}: {problem}") from None
 
-    def read(self, wanted: set[str], prepared: Callable[[Source], Source], careful: bool) -> Source:
-        """With `careful`, CSV files are read line by line."""
-        files = zip(self._paths, self._names, strict=True)
-        parts = [prepared(part) for path, name in files for part in self._parts(path, name, path.name, wanted, careful)]
-        if len(parts) == 1:
-            return parts[0]
-        if any(part.arrow is not None for part in parts):
-            from python_gate.inputs.records import keep
+    def attempt(self, in_arrow: bool = False, careful: bool = False) -> Attempt:
+        sizes = [stamp[1] if stamp else 0 for stamp in self._stamps]
+        weight = attempts.weight(self._paths, sizes) if in_arrow else None
+        return Attempt(self._con, self._spool, Allowance(self._con), weight, careful)
 
-            parts = [keep(part, self._con) for part in parts]
-        return stack(parts, fold)
+    def read(self, wanted: set[str], prepared: Callable[[Source], Source], attempt: Attempt) -> Source:
+        files = zip(self._paths, self._names, strict=True)
+        parts = [prepared(part) for path, name in files for part in self._parts(path, name, path.name, wanted, attempt)]
+        return parts[0] if len(parts) == 1 else stack(parts, fold, self._con)
 
     def __str__(self) -> str:
         return self._names[0] if len(self._names) == 1 else "One of the files"
@@ -73,7 +74,7 @@ class Files:
         os.close(handle)
         return Path(path)
 
-    def _parts(self, path: Path, name: str, file_name: str, wanted: set[str], careful: bool) -> list[Source]:
+    def _parts(self, path: Path, name: str, file_name: str, wanted: set[str], attempt: Attempt) -> list[Source]:
         """`name` is for messages, and `file_name` says what the format may be."""
         settings = self._contract.settings
         try:
@@ -83,10 +84,11 @@ class Files:
             plain = self._plain[path]
             start = _start(plain)
             if start.startswith(b"PAR1") or suffix == ".parquet":
-                return [parquet.read(plain, name, self._con)]
+                source = parquet.read(plain, name, self._con)
+                return [parquet.in_arrow(source, self._con, attempt.allowance) if attempt.repays_arrow() else source]
             is_zip = start.startswith(archives.MARKS) or suffix == ".zip"
             if is_zip and suffix != ".xlsx" and not archives.is_workbook(plain, name):
-                return self._zipped_parts(plain, name, wanted, careful)
+                return self._zipped_parts(plain, name, wanted, attempt)
             if is_zip or suffix == ".xlsx":
                 from python_gate.inputs import sheets
 
@@ -95,8 +97,8 @@ class Files:
             if suffix in (".json", *_JSON_LINES) or (opens and suffix not in (".csv", ".tsv")):
                 from python_gate.inputs import documents
 
-                return [documents.read(plain, name, suffix in _JSON_LINES, self._contract, wanted, self._con)]
-            return [delimited.read(plain, name, suffix, self._contract, wanted, careful, self._spool)]
+                return [documents.read(plain, name, suffix in _JSON_LINES, self._contract, wanted, attempt)]
+            return [delimited.read(plain, name, suffix, self._contract, wanted, attempt)]
         except UnicodeError:
             raise Unreadable(
                 f"{name} is not {settings.encoding} text. Set `encoding` in the table's meta.dq: "
@@ -109,11 +111,11 @@ class Files:
                 f"{name} can't be read ({error.strerror}: {error.filename or path}). Check the path."
             ) from None
 
-    def _zipped_parts(self, path: Path, name: str, wanted: set[str], careful: bool) -> list[Source]:
+    def _zipped_parts(self, path: Path, name: str, wanted: set[str], attempt: Attempt) -> list[Source]:
         if path not in self._members:
             self._members[path] = archives.Archive(path, name, self._spool).unpack()
         members = self._members[path]
-        return [part for copy, label in members for part in self._parts(copy, label, label, wanted, careful)]
+        return [part for copy, label in members for part in self._parts(copy, label, label, wanted, attempt)]
 
     def _unpack(self, path: Path, name: str) -> Path:
         """A regular, uncompressed file, in UTF-8 if it is text, with a name that DuckDB takes literally."""

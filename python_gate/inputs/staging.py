@@ -16,8 +16,10 @@ from python_gate.contract import Contract
 from python_gate.database import Extract
 from python_gate.errors import ContractError
 from python_gate.inputs import external, matching, presence
+from python_gate.inputs.attempts import Attempt
 from python_gate.inputs.delimited import Irregular
 from python_gate.inputs.files import Files
+from python_gate.inputs.memory import NotInMemory
 from python_gate.inputs.source import Source, Unreadable
 from python_gate.inputs.typer import Typer
 from python_gate.job import Replay
@@ -45,14 +47,16 @@ class Staged:
             return batch(prepared(data)) if isinstance(data, Source) else Batch(None, faults=(data.fault,))
         wanted = matching.wanted(self._contract, stored)
 
-        def of_files(careful: bool) -> Batch:
-            read = batch(data.read(wanted, prepared, careful))
+        def of_files(attempt: Attempt) -> Batch:
+            read = batch(data.read(wanted, prepared, attempt))
             return read._replace(changed=data.changed, files=data.identities)
 
         try:
             with suppress(Irregular, duckdb.InvalidInputException):
-                return of_files(careful=False)
-            return of_files(careful=True)
+                with suppress(NotInMemory):
+                    return of_files(data.attempt(in_arrow=True))
+                return of_files(data.attempt())
+            return of_files(data.attempt(careful=True))
         except Unreadable as error:
             return Batch(None, faults=(error.fault,))
         except duckdb.Error as error:  # its text may quote the data
