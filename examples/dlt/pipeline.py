@@ -25,5 +25,6 @@ if __name__ == "__main__":
     warehouse = dlt.destinations.duckdb(str(HERE / "warehouse.duckdb"))
     pipeline = dlt.pipeline("shop", str(HERE / ".dlt"), destination=warehouse, dataset_name="raw")
     pipeline.run(screened(orders(), "shop.orders", gate))
-    print("Loaded by dlt:", [row[0] for row in pipeline.dataset().orders[["id"]].fetchall()])
+    with pipeline.sql_client() as client:
+        print("Loaded by dlt:", [row[0] for row in client.execute_sql("select id from orders order by id")])
     print("In quarantine:", gate.quarantined("shop.orders")[["id", "reject_reason"]].to_dict("records"))

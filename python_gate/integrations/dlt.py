@@ -13,13 +13,23 @@ require("dlt")
 
 from dlt.common.exceptions import TerminalException  # noqa: E402
 from dlt.extract import DltResource  # noqa: E402
+from dlt.extract.exceptions import DltSourceException  # noqa: E402
 
 if TYPE_CHECKING:
     from python_gate.gate import Gate
+    from python_gate.result import Result
 
 
-class Blocked(DataQualityError, TerminalException):
-    """dlt retries no terminal error. It keeps an error's text in its trace, so this one quotes no value."""
+class Blocked(DataQualityError, DltSourceException, TerminalException):
+    """dlt passes a source's own error on as it is, and retries no terminal one.
+
+    It keeps an error's text in its trace, so this one quotes no value.
+    """
+
+    def __init__(self, result: Result) -> None:
+        Exception.__init__(self, result)
+        self.result = result
+        self.results = {result.table: result}
 
     def __str__(self) -> str:
         return shared.refusal(self.result)

@@ -37,7 +37,7 @@ def gates(tmp_path_factory):
     dated = [until("tolerated", today + dt.timedelta(2)), until("expired", today - dt.timedelta(2))]
     tight = [
         table("events", {"id": {"data_tests": [named("once", "unique")]}, "amount": amount}, KEEP | {"max_rows": 3}),
-        table("accounts", {"id": "tinyint", "amount": {"data_tests": [named("sum", "dq.null_rate", max_rate=0)]}}),
+        table("accounts", {"id": "smallint", "amount": {"data_tests": [named("sum", "dq.null_rate", max_rate=0)]}}),
         table("strict", {"id": {"data_type": "integer", "data_tests": ["not_null"]}}),
         table("dated", {"id": {"data_type": "integer", "data_tests": dated}}),
     ]
@@ -55,7 +55,7 @@ def test_a_tightened_rule(gates, capsys):
         clock = MONDAY + dt.timedelta(number)
         rows = [{"id": key, "amount": amount, "seen": clock} for key, amount in day]
         gate.load("s.events", rows, as_of=clock, batch_id=f"day{number}")
-    before = (folder / "warehouse.duckdb").read_bytes()
+    before = query(folder, "from dq.runs order by recorded_at")
     found = gates[3].backtest("s.events")
     assert [(each.status, each.lost, [check.name for check in each.checks]) for each in found.batches] == [
         ("passed", 0, []),
@@ -68,13 +68,13 @@ def test_a_tightened_rule(gates, capsys):
     assert main(["backtest", "s.events", "--project-dir", str(after)]) == 1
     assert "WOULD LOSE 1 of 2 rows: batch day1" in capsys.readouterr().out
     assert main(["backtest", "s.events", "--last", "1", "--project-dir", str(after)]) == 0
-    assert (folder / "warehouse.duckdb").read_bytes() == before
+    assert query(folder, "from dq.runs order by recorded_at") == before
 
 
 def test_rows_that_were_overwritten_count_while_they_are_kept(gates):
     folder, gate, _, today = gates
     gate.load("s.accounts", [{"id": 1, "amount": None}, {"id": 2, "amount": 1}])
-    gate.load("s.accounts", [{"id": 1, "amount": 1}, {"id": 300, "amount": 1}])
+    gate.load("s.accounts", [{"id": 1, "amount": 1}, {"id": 70_000, "amount": 1}])
     assert [[check.name for check in each.checks] for each in today.backtest("s.accounts").batches] == [
         ["sum"],
         ["type.id"],

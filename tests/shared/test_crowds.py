@@ -43,7 +43,7 @@ def start(folder, number):
 def test_no_key_is_stored_twice_and_no_read_is_torn(kind, tmp_path):
     accounts = table("accounts", COLUMNS, {"load": "merge", "key": "id", "row_failures": "quarantine"})
     files = {
-        "models/totals.sql": "{{ config(materialized='table') }} select count(*) as n from {{ source('s', 'accounts') }}"
+        "models/totals.sql": "{{ config(materialized='table') }} select max(id) from {{ source('s', 'accounts') }}"
     }
     folder = make_project(tmp_path, [accounts], files, on=kind, **{"on-run-end": "{{ dq.record(results) }}"})
     Gate(folder).load("s.accounts", [{"id": key, "writer": "first"} for key in range(KEYS)])

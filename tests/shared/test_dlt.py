@@ -44,8 +44,8 @@ def test_a_blocked_batch_is_not_retried_and_moves_no_cursor(example, pipeline):
     pipeline.run(screened(orders(1), "shop.orders", gate))
     with pytest.raises(PipelineStepFailed) as raised:
         pipeline.run(screened(orders(-777), "shop.orders", gate))
-    assert not retry_load(("extract", "load"))(raised.value.__context__) and "777" not in str(raised.value)
-    assert not retry_load()(raised.value) and isinstance(raised.value.exception, DataQualityError)
+    assert not retry_load(("extract", "load"))(raised.value) and "777" not in str(raised.value)
+    assert isinstance(raised.value.exception, DataQualityError)
     pipeline.run(screened(orders(1), "shop.orders", gate))
     assert asked == [0, 1, 1]
     assert query(example, "select id, (select count(*) from raw.orders__lines) from raw.orders order by 1") == [

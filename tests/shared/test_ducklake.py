@@ -30,6 +30,8 @@ def test_relative_paths_start_at_the_project(tmp_path, monkeypatch):
 
 def test_a_lake_as_the_profiles_path(tmp_path):
     folder = project_with(tmp_path, {"path": f"ducklake:sqlite:{tmp_path}/lake.sqlite"})
+    lake = {"path": "ducklake:sqlite:lake.sqlite", "options": {"data_path": f"{tmp_path}/files/"}}
+    servers.connect({"type": "duckdb", "attach": [lake]}, folder).close()  # this form can't say where the files go
     gate = Gate(folder)
     first = gate.load("s.orders", [{"id": 1}])
     assert gate.check("s.orders", [{"id": 1}, {"id": 2}]).status == "blocked"

@@ -113,7 +113,9 @@ def test_no_load_sets_off_a_foreign_keys_cascade(server, gate):
     gate.load("s.snapshot", [{"id": 1}])
     server.rows("""
         alter table raw.parents add primary key (id); alter table raw.snapshot add primary key (id);
-        create table raw.children (a int references raw.parents on delete cascade, b int references raw.snapshot on delete cascade);
+        create table raw.children (
+            a int references raw.parents on delete cascade, b int references raw.snapshot on delete cascade
+        );
         insert into raw.children values (1, 1); grant select on raw.children to loader
     """)
     merged = gate.load("s.parents", [{"id": 1, "amount": 2, "region": "a"}])
@@ -163,7 +165,9 @@ def test_the_commands_that_read_the_history(made, gate, tmp_path, capsys):
     assert main(["history", "prune", "--older-than", "30d", *options]) == 0
     capsys.readouterr()
     assert main(["status", *options]) == 1 and "s.halves" in capsys.readouterr().out
-    assert main(["digest", "--dry-run", *options]) == 0 and "s.halves" in capsys.readouterr().out
+    gate.load("s.typed", [{"n": 1}])
+    gate.load("s.typed", [{"n": 2}, {"n": "many"}])
+    assert main(["digest", "--dry-run", *options]) == 0 and "s.typed" in capsys.readouterr().out
     assert main(["report", "-o", str(tmp_path / "report.html"), *options]) == 0
     assert "s.halves" in (tmp_path / "report.html").read_text()
 
