@@ -4,9 +4,11 @@ export DO_NOT_TRACK := 1
 # The tests of one batch's way through the gate that start dbt least.
 QUICK := cases replay fingerprint sql_reader structure
 # The tests of what the gate and the macros assume about dbt. They run on dbt-core 1.12 too.
-DBT_FACING := audit record init same_verdict dbt_utils profile project
+DBT_FACING := record same_verdict shop
+# These run on Postgres too.
+ON_POSTGRES := cases same_verdict undo together backtest screen
 
-.PHONY: demo lint quick test test-dbt-1.12 test-integrations bench lock
+.PHONY: demo lint quick test test-dbt-1.12 test-shared test-integrations bench lock
 
 # $(call install,ENVIRONMENT,EXTRAS). pip fetches uv, which installs the rest in seconds.
 install = $(BIN)/uv pip install --quiet --compile-bytecode --python $(1)/bin/python --editable '.$(2)'
@@ -37,6 +39,13 @@ $(BIN)/uv:
 	$(call install,.venv-integrations,[dev]) --editable '.[dagster,airflow,spark,postgres]'
 	@touch $@
 
+# DuckDB 2's extensions come only as downloads. For this version, wheels hold its signed builds.
+LAKE := $(addsuffix ==1.5.5,duckdb duckdb-extension-ducklake duckdb-extension-sqlite-scanner duckdb-extension-postgres-scanner)
+.venv-shared/.all: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-shared
+	$(call install,.venv-shared,[dev]) --editable '.[dlt,postgres]' $(LAKE)
+	@touch $@
+
 demo: .venv/.gate
 	@$(BIN)/python examples/shop/demo.py
 
@@ -63,6 +72,11 @@ test-dbt-1.12: | $(BIN)/uv
 	$(BIN)/uv pip install '.[dev]' --overrides overrides-dbt-1.12.txt --quiet
 	$(BIN)/uv pip freeze | grep '^dbt-core==1\.12\.'
 	.venv-dbt-1.12/bin/pytest -n 2 --dist loadfile $(DBT_FACING:%=tests/python/test_%.py)
+
+test-shared: .venv-shared/.all
+	.venv-shared/bin/mypy
+	DQ_TEST_DESTINATION=postgres DQ_TEST_EXAMPLES=2 .venv-shared/bin/pytest -n 2 --dist loadfile tests/shared $(ON_POSTGRES:%=tests/python/test_%.py)
+	DQ_TEST_DESTINATION=ducklake-sqlite DQ_TEST_CASES=main_job,loading,feeds .venv-shared/bin/pytest -n 2 tests/python/test_cases.py
 
 test-integrations: .venv-integrations/.all
 	.venv-integrations/bin/mypy

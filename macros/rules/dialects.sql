@@ -60,7 +60,7 @@
 {%- endmacro %}
 
 
-{# The pattern is never rewritten. Flags around it bring each engine close to DuckDB's: see docs/adapters.md. #}
+{# The pattern is never rewritten. Flags around it bring each engine close to DuckDB's: see docs/destinations.md. #}
 {% macro full_match(value, pattern) %}{{ return(adapter.dispatch('full_match', 'dq')(value, pattern)) }}{% endmacro %}
 
 {% macro default__full_match(value, pattern) -%}

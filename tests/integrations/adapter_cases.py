@@ -68,7 +68,7 @@ CASES = [
     ("grain", {"columns": "x"}, "varchar", ["a", "A", "a "], 0),
 ]
 
-# What docs/adapters.md warns of: a value that passes on DuckDB, and where it fails.
+# What docs/destinations.md warns of: a value that passes on DuckDB, and where it fails.
 DIFFERENCES = [
     ("matches", {"column_name": "x", "pattern": r"a\b"}, "varchar", ["a"], ["postgres"]),
     ("matches", {"column_name": "x", "pattern": "[^a]"}, "varchar", ["\n"], ["postgres"]),

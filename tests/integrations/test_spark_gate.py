@@ -18,6 +18,7 @@ from test_cases import data_of
 from warehouses import on_spark
 
 from python_gate import ContractError, DataQualityError, Gate
+from python_gate.cli import main
 
 CASES = {
     name: case
@@ -30,6 +31,15 @@ KEEP = {"row_failures": "quarantine", "max_quarantine_rate": 1}
 ITEMS = {
     "id": {"data_type": "bigint", "data_tests": ["unique"]},
     "note": {"data_type": "varchar", "data_tests": ["not_null"]},
+}
+
+
+STAGING = {
+    "macros/own.sql": """{% test is_rare(model, column_name) %}
+        select {{ column_name }} from {{ model }} group by 1 having count(*) > 1
+    {% endtest %}""",
+    "models/stg_lent.sql": "select `id` as item_id, nullif(note, '-') as note from {{ source('s', 'lent') }}",
+    "models/staging.yml": {"models": [{"name": "stg_lent", "columns": [{"name": "note", "data_tests": ["not_null"]}]}]},
 }
 
 
@@ -50,8 +60,9 @@ def project(tmp_path_factory):
     tables += [table("edited", ITEMS, {**KEEP, "null_values": ["placeholder"]})]
     tables += [table("merged", ITEMS, {"load": "merge", "key": "id"}), table("filed", ITEMS, {"quarantine_uri": "x"})]
     tables += [table("few", row_tests(1), KEEP), table("many", row_tests(5), KEEP), table("odd", {"id": "hugeint"})]
+    tables += [table("lent", {"id": {"data_type": "bigint", "data_tests": ["is_rare"]}, "note": "varchar"}, KEEP)]
     other = {"sources": [{"name": "other", "tables": [{"name": "parents"}, {"name": "absent"}]}]}
-    folder = make_project(tmp_path_factory.mktemp("spark"), tables, {"models/other.yml": other})
+    folder = make_project(tmp_path_factory.mktemp("spark"), tables, {"models/other.yml": other, **STAGING})
     profile = yaml.safe_load((folder / "profiles.yml").read_text())
     profile["customer"]["outputs"]["spark"] = {
         "type": "spark",
@@ -179,6 +190,19 @@ def test_more_row_tests_make_no_more_passes(gate, spark, monkeypatch):
     assert passes("s.few", 1) == passes("s.many", 5) == 1
 
 
+def test_compiled_and_inherited_tests_and_the_commands_that_read_the_history(gate, project, spark, tmp_path, capsys):
+    result = gate.load("s.lent", spark.createDataFrame([(1, "a"), (2, "-"), (3, "b"), (3, "c")], ["id", "note"]))
+    assert result.loaded == 1
+    options = ["--project-dir", str(project), "--target", "spark"]
+    for words in (["quarantine", "list"], ["status"], ["digest", "--dry-run", "--backlog", "0"]):
+        main([*words, *options])
+        assert "s.lent" in capsys.readouterr().out
+    assert main(["report", "-o", str(tmp_path / "report.html"), *options]) == 0
+    assert main(["quarantine", "export", "s.lent", str(tmp_path / "fix.csv"), *options]) == 0
+    reasons = sorted(pd.read_csv(tmp_path / "fix.csv")["reject_reason"])
+    assert reasons == ["is_rare(id)", "is_rare(id)", "not_null(note) via stg_lent"]
+
+
 def test_what_spark_cannot_do_is_refused_by_name(gate, project, spark):
     frame = spark.createDataFrame(pa.table({"id": [1], "note": ["a"]}))
     assert gate.check("s.merged", frame).status == "passed"
@@ -189,7 +213,7 @@ def test_what_spark_cannot_do_is_refused_by_name(gate, project, spark):
         "must be a Spark DataFrame": lambda: gate.check("s.frozen", [{"id": 1}]),
         "foreachBatch": lambda: gate.check("s.frozen", spark.readStream.format("rate").load()),
         "Spark has no type": lambda: gate.check("s.odd", frame),
-        "needs DuckDB": lambda: gate.quarantine.replay("s.frozen"),
+        "can't change rejected rows": lambda: gate.quarantine.discard("s.frozen", "no use"),
         "needs a Spark target": lambda: Gate(project).check("s.frozen", frame),
     }
     for words, call in refusals.items():
