@@ -82,7 +82,8 @@ def merges(server: Postgres, gate: Gate, sizes: list[int]) -> None:
     server.rows(f"create table raw.merged ({COLUMNS}); create index on raw.merged (order_id)")
     stored = 0
     for size in sizes:
-        made = f"select 'X-' || n, 1, 10, 1, 1, 'paid', 'EUR', 'a@b.cd', now() from generate_series({stored + 1}, {size}) n"
+        numbers = f"generate_series({stored + 1}, {size}) n"
+        made = f"select 'X-' || n, 1, 10, 1, 1, 'paid', 'EUR', 'a@b.cd', now() from {numbers}"
         server.rows(f"insert into raw.merged {made}; analyze raw.merged")
         stored = size
         times = []

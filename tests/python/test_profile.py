@@ -158,7 +158,7 @@ def unserved(tmp_path_factory):
         dev={"path": "warehouse.duckdb"},
         memory={"path": ":memory:"},
         cloud={"path": "md:shop?motherduck_token=ZQ-1"},
-        lake={"path": "ducklake:lake.ducklake"},
+        lake={"path": "ducklake:md:lake"},
         bad={"path": "warehouse.duckdb", "settings": {"TimeZone": "Mars/Olympus"}},
         new={"path": "new.duckdb", "config_options": {"storage_compatibility_version": "latest"}},
     )
@@ -169,7 +169,7 @@ def unserved(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("target", "words"), [("memory", "`:memory:`"), ("cloud", "`md:`"), ("lake", "`ducklake:`"), ("bad", "`TimeZone`")]
+    ("target", "words"), [("memory", "`:memory:`"), ("cloud", "`md:`"), ("lake", "MotherDuck"), ("bad", "`TimeZone`")]
 )
 def test_what_is_not_served_is_refused_by_name(unserved, target, words):
     gate = Gate(unserved, target=target)
