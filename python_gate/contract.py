@@ -314,6 +314,7 @@ class Project(NamedTuple):
     default_selector: str | None = None  # its definition
     vars: Mapping[str, Any] = {}  # as the caller gave them
     cache: Path | None = None  # how the names start of the files that hold for this parse
+    named_target: str | None = None  # if the caller named one, so that a suggested command must too
     home: Path = Path(".dq")  # the folder of the cache
 
     @classmethod

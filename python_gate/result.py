@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import re
 import shlex
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -128,6 +129,7 @@ class Result:
     replayable: int = 0  # of a repeat: its open rejects that today's contract lets through
     deleted: int = 0  # records for which `deleted_when` holds, and that were accepted
     left_out: tuple[str, ...] = ()  # the files of a list that had landed before
+    target: str | None = None  # if the call named one
     accepted: Any = field(default=None, compare=False, repr=False)  # of `screen`: the good rows, as a pyarrow table
     unselected: frozenset[str] = frozenset()  # of `dq test`: the ids of the table's tests that it left out
 
@@ -142,7 +144,14 @@ class Result:
 
     @property
     def next_step(self) -> str | None:
-        table = shlex.quote(self.table)
+        step = self._next_step(shlex.quote(self.table))
+        if step and self.target:
+            return re.sub(
+                r"(`dq [^`]+)`", lambda command: f"{command[1]} --target {shlex.quote(str(self.target))}`", step
+            )
+        return step
+
+    def _next_step(self, table: str) -> str | None:
         if self.status == "blocked" and self.command == "test":
             return "fix the data or the test, then run `dq test` again"
         if self.status == "blocked" and any(check.id == "together" for check in self.checks):

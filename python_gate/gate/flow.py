@@ -74,14 +74,14 @@ def run(destination: Destination, project: Project, jobs: Sequence[Job], call: C
             history = History.of(db).upgraded() if call.writes else History.of(db)
             changes = _judge_all(destination, history, call, batches)
             if not call.writes:
-                return _results(db, changes)
+                return _results(db, project, changes)
             changes = [screening.with_accepted(db, change) for change in changes]
             changes, recorded_in = _commit(history, call, changes, project)
             has_files_to_write = _tidy_up(destination, recorded_in, call)
 
     if has_files_to_write:
         exporting.finish_exports(destination)
-    return _announced(destination, _results(db, changes))
+    return _announced(destination, _results(db, project, changes))
 
 
 def _expected_shape(destination: Destination, db: Db, job: Job) -> TableShape:
@@ -237,12 +237,10 @@ def _tidy_up(destination: Destination, history: History | None, call: Call) -> b
     return exports.any_unfinished(history)
 
 
-def _results(db: Db, changes: Sequence[Change]) -> list[Result]:
+def _results(db: Db, project: Project, changes: Sequence[Change]) -> list[Result]:
     """The `dq` commands that a result suggests need a dbt project, and can't be given a Spark frame."""
-    return [
-        replace(change.result, in_project=not db.is_distributed and bool(change.contract.unique_id))
-        for change in changes
-    ]
+    in_project = not db.is_distributed and bool(changes[0].contract.unique_id)
+    return [replace(change.result, in_project=in_project, target=project.named_target) for change in changes]
 
 
 def _announced(destination: Destination, results: list[Result]) -> list[Result]:

@@ -67,7 +67,7 @@ def run(destination: Destination, project: Project, contract: Contract, batch_id
         with db.hold(destination.exists, [contract.name]):
             history = History.of(db).upgraded()
             undoing = _find(history, contract, batch_id)
-            _refuse_if_impossible(undoing)
+            _refuse_if_impossible(undoing, project.named_target)
             others = batches.landed_with(history, contract.name, undoing.run_ids)
             try:
                 counts = undo.carry_out(undoing, Call.new("undo"), reason)
@@ -107,7 +107,7 @@ def _find(history: History, contract: Contract, batch_id: str) -> Undoing:
     return Undoing(history, contract, shape, own, later)
 
 
-def _refuse_if_impossible(undoing: Undoing) -> None:
+def _refuse_if_impossible(undoing: Undoing, target: str | None) -> None:
     name = undoing.contract.name
     start = f"The batch {undoing.runs[0].batch_id} of {name} can't be undone"
     gone = None
@@ -118,7 +118,9 @@ def _refuse_if_impossible(undoing: Undoing) -> None:
     reasons = reasons or _broken_tests(undoing)
     if first := next((run for run in reversed(undoing.later) if run.run_id in reasons), None):
         cause = f"the later batch {first.batch_id} {reasons[first.run_id]}"
-        command = shlex.join(["dq", "undo", name, first.batch_id, "--reason", "TEXT"])
+        command = shlex.join(
+            ["dq", "undo", name, first.batch_id, "--reason", "TEXT", *(["--target", target] if target else [])]
+        )
         advice = f"Also, {gone}. Load corrected data instead." if gone else f"Undo that one first: `{command}`"
         raise GateError(f"{start}: {cause}. Nothing was changed.\n{advice}")
     definition = undoing.shape.definition

@@ -86,7 +86,8 @@ def gather(project: Project, con: DuckDBPyConnection, now: dt.datetime, digested
     def is_due(problem: Problem) -> bool:
         if problem.kind == "quarantine":
             return problem.rows > backlog or (problem.since or now) < now - WEEK
-        return problem.kind in ("crashed", "not built", "faulty") or (problem.kind, problem.layer) == ("stale", "gate")
+        is_overdue = problem.kind == "silent" or (problem.kind, problem.layer) == ("stale", "gate")
+        return is_overdue or problem.kind in ("crashed", "not built", "faulty")
 
     since = dt.datetime.fromisoformat(digested) if digested else now - WEEK
     events = [

@@ -123,7 +123,7 @@ class ProjectCache:
             with FileLock(self.work / "lock"):  # of many calls on a cold cache, one parses
                 entry = (None if entry else self._stored()) or self._parse()
         self._entry = entry
-        return entry.parsed.project._replace(vars=self._vars, home=self.home)
+        return entry.parsed.project._replace(vars=self._vars, home=self.home, named_target=self._target)
 
     def selection(self, project: Project, select: Sequence[str], exclude: Sequence[str]) -> frozenset[str] | None:
         """The unique ids of the tests that dbt selects, or None for all. `project` is what that method just gave."""

@@ -226,3 +226,11 @@ def test_the_table_is_as_if_the_batch_had_never_come(made, mode, batches, choice
     assert tables[0] == tables[1]
     still_open = [sorted(gate.quarantined(f"s.{name}").get("serial", [])) for name in (mode, f"{mode}_twin")]
     assert still_open[0] == still_open[1]
+
+
+def test_suggested_commands_keep_the_target_that_was_named(project):
+    gate = Gate(project, target="dev")
+    assert "`dq quarantine list s.merge --target dev`" in str(gate.load("s.merge", rows(k1=1, k2=7), batch_id="a"))
+    gate.load("s.merge", rows(k1=2))
+    with pytest.raises(GateError, match="--target dev`"):
+        gate.undo("s.merge", "a", "bad")

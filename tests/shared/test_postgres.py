@@ -99,6 +99,14 @@ def test_a_value_that_postgres_would_bend_or_refuse_is_a_bad_row(server, gate):
     assert rejected["note"][2] == "a\0b"
 
 
+def test_a_repeated_key_among_many(gate):
+    result = gate.check("s.parents", [{"id": n or 7, "amount": n, "region": "a"} for n in range(12_000)])
+    assert {check.test: check.failing_rows for check in result.checks if check.status == "fail"} == {
+        "key": 2,
+        "unique": 2,
+    }
+
+
 def test_the_verdict_is_postgres_own(gate):
     assert gate.check("s.halves", [{"n": 1}]).status == "passed"  # in DuckDB, 1 / 2 is 0.5
 

@@ -40,6 +40,7 @@ _CONFLICTS = ("40001", "40P01")
 _MACHINE = ("08", "53", "57", "58", "XX")  # the classes of a lost connection, a full disk, a shutdown and the like
 _JSON = (114, 3802)  # the oids of json and jsonb
 _NAMES_FROM = 160000  # the version from which a subquery needs no alias
+_HASHES_FROM = 10_000  # rows
 _numbers = itertools.count()
 
 
@@ -333,7 +334,15 @@ class PostgresDb:
         return self.local.format_1_fingerprint(self.typed[Relation(str(batch.relation))].batch)
 
     def suspects(self, rows: str, size: int, key: Sequence[str]) -> Predicate | None:
-        return sql.TRUE
+        """Grouping the keys' hashes is quicker than sorting the rows by them."""
+        if size < _HASHES_FROM:
+            return sql.TRUE
+        hashed = f"hash_record_extended(row({', '.join(key)}), 0)"
+        try:
+            repeated = self.keep(f"select {hashed} as _dq_hash from {rows} group by 1 having count(*) > 1").if_any
+        except SqlError:  # a type that has no hash, or a fault that the query by value reports
+            return sql.TRUE
+        return Predicate(f"{hashed} in (select _dq_hash from {repeated})") if repeated else None
 
     def side_by_side(self, work: Callable[[Db, Item], Answer], items: Sequence[Item]) -> list[Answer]:
         answers = []
