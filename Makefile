@@ -4,7 +4,7 @@ export DO_NOT_TRACK := 1
 # The tests of one batch's way through the gate that start dbt least.
 QUICK := cases replay fingerprint sql_reader structure
 # The tests of what the gate and the macros assume about dbt. They run on dbt-core 1.12 too.
-DBT_FACING := record same_verdict shop
+DBT_FACING := audit record same_verdict
 # These run on Postgres too.
 ON_POSTGRES := cases same_verdict undo together backtest screen
 

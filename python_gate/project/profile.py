@@ -32,7 +32,7 @@ def target(config: Any) -> Target:
         credentials.type, credentials.database or "", credentials.schema, config.profile_name, config.target_name
     )
     if credentials.type == "postgres":
-        return found._replace(login=_login(credentials))
+        return found._replace(login=_login(credentials, Path(config.project_root)))
     if credentials.type != "duckdb":
         return found
     folder = Path(config.project_root)
@@ -58,11 +58,14 @@ def target(config: Any) -> Target:
     )
 
 
-def _login(credentials: Any) -> tuple[tuple[str, Any], ...]:
+def _login(credentials: Any, folder: Path) -> tuple[tuple[str, Any], ...]:
     """What dbt-postgres connects with, by libpq's names, and its `role` and `retries`. Never the password."""
     same = ("host", "port", "user", "connect_timeout", "keepalives_idle", "sslmode", "sslcert", "sslkey", "sslrootcert")
     login = {key: getattr(credentials, key) for key in (*same, "role", "retries")}
     login |= {"dbname": credentials.database, "application_name": "dq", "client_encoding": "utf8"}
+    for key in ("sslcert", "sslkey", "sslrootcert"):  # dbt runs in the project's folder
+        if login[key] and login[key] != "system":
+            login[key] = str(folder / login[key])
     if credentials.search_path:
         login["options"] = "-c search_path=" + credentials.search_path.replace(" ", "\\ ")
     return tuple((key, value) for key, value in login.items() if value)

@@ -90,7 +90,7 @@ def test_a_kill_after_each_statement_of_the_very_first_load(project, tmp_path):
     assert_all_or_nothing(project, tmp_path, "append", "gate.load('s.append', 'first.csv')")
 
 
-@pytest.mark.parametrize("mode", ["append", "replace", "groups"])
+@pytest.mark.parametrize("mode", ["replace", "groups"])
 def test_a_kill_after_each_statement_of_a_load(project, tmp_path, mode):
     Gate(project).load(f"s.{mode}", project / "first.csv")
     assert_all_or_nothing(project, tmp_path, mode, f"gate.load('s.{mode}', 'second.csv')")

@@ -6,6 +6,7 @@ import subprocess
 import threading
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
 from projects import make_project, run, table, write
 from servers import Postgres
@@ -97,6 +98,12 @@ def test_a_value_that_postgres_would_bend_or_refuse_is_a_bad_row(server, gate):
     rejected = gate.quarantined("s.typed")
     assert list(rejected["reject_reason"]) == [f"type({name})" for name in bad]
     assert rejected["note"][2] == "a\0b"
+
+
+def test_numbers_that_json_has_no_words_for(gate):
+    gate.load("s.typed", [{"n": 1, "doc": {"k": "NaN"}}])
+    rows = pa.table({"n": [2.0, float("inf"), 3.0], "doc": [{"k": 1.0}, {"k": 1.0}, {"k": float("inf")}]})
+    assert gate.load("s.typed", rows).loaded == 1
 
 
 def test_a_repeated_key_among_many(gate):

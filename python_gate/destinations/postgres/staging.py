@@ -120,8 +120,10 @@ def _refusals(db: PostgresDb, typed: Typed) -> dict[str, str]:
         value = sql.name(field.name)
         kind = _type_of(typed, field)
         stored = types.of(typed.stored.get(field.name.lower(), kind.name))
+        if field.type != kind.local == "JSON":
+            value = f"to_json({value})"
         own = {kind.refuses(value), stored.refuses(value) if stored.local == kind.local else None}
-        if field.type != kind.local and not field.type.startswith(("STRUCT", "MAP")) and kind.local != "JSON":
+        if field.type != kind.local and kind.local != "JSON":
             own.add(f"try_cast(try_cast({value} as {kind.local}) as {field.type}) is distinct from {value}")
         if field.raw != field.name and field.raw_type == "VARCHAR":
             own.add(f"contains({sql.name(field.raw)}, chr(0))")
@@ -146,7 +148,8 @@ def _field(typed: Typed, at: int, field: Field, refuses: str | None) -> tuple[Fi
     columns = {name: _Column(kind.name if kind.is_built_in else "text", kind.to_text(value))}
     on_server = field._replace(name=name, type=kind.name, raw=name, raw_type=kind.name)
     if field.raw != field.name or refuses or not kind.is_built_in:
-        raw = _Column("json", f"to_json({sql.name(field.raw)})")
+        as_json = f"to_json({sql.name(field.raw)})"
+        raw = _Column("json", f"case when {types.has_nan(as_json)} then to_json({as_json}::varchar) else {as_json} end")
         if field.raw_type == "VARCHAR" and not refuses:
             raw = _Column("text", sql.name(field.raw))
         columns[f"_dq_raw_{at}"] = raw

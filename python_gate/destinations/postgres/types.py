@@ -52,8 +52,9 @@ class Type(NamedTuple):
         if self.local.startswith("VARCHAR"):
             tests = [f"contains({f'array_to_string({value}, chr(32))' if self.is_list else value}, chr(0))"]
             return sql.any_of(tests + ([f"length({value}) > {self.length}"] if self.length else []))
-        if self.name == "JSONB":
-            return rf"regexp_matches(cast({value} as varchar), '(^|[^\\])(\\\\)*\\u0000')"
+        if self.local == "JSON":
+            has_nul = rf"regexp_matches(cast({value} as varchar), '(^|[^\\])(\\\\)*\\u0000')"
+            return sql.any_of([has_nan(value), has_nul]) if self.name == "JSONB" else has_nan(value)
         if self.second_digits is not None:
             return f"microsecond({value}) % {10 ** (6 - self.second_digits)} != 0"
         return None
@@ -74,6 +75,11 @@ class Type(NamedTuple):
         if self.local == "BLOB":
             return f"unhex(substr({text}, 3))"
         return f"cast({f'cast({text} as json)' if self.is_list else text} as {self.local})"
+
+
+def has_nan(json: str) -> str:
+    """DuckDB's SQL: its JSON may have NaN or Infinity outside a text, and Postgres' may not."""
+    return rf"""regexp_matches(regexp_replace(cast({json} as varchar), '"([^"\\]|\\.)*"', '', 'g'), 'NaN|Infinity')"""
 
 
 def of(name: str) -> Type:
