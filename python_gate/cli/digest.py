@@ -35,6 +35,6 @@ def run(args: argparse.Namespace) -> int:
         if outbox.undelivered:
             outcome += f" {outbox.undelivered:,} could not be sent; the next run tries again."
         if outbox.refused:
-            outcome += f" {outbox.refused:,} refused as invalid, and given up."
+            outcome += f" {outbox.refused:,} refused as invalid, for some or all recipients, and given up."
     print("\n\n".join(map(str, messages)) or "There is nothing new to tell.", outcome, sep="\n\n")
     return 0

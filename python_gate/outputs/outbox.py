@@ -24,7 +24,9 @@ LEASE = 2 * (BUDGET + PATIENCE)  # after this, the messages of a run that died w
 PACE = 1  # Slack takes one message a second
 KEPT = 7 * 86400
 
-Letter = dict[str, Any]  # id, channel, topic, message, posted, due; after a try, the recipients that it has reached
+Letter = dict[
+    str, Any
+]  # id, channel, scheme, topic, message, posted, due; after a try, the recipients that it has reached
 
 
 class Try(NamedTuple):
@@ -48,7 +50,7 @@ class State:
         topic = topic or uuid.uuid4().hex
         self.letters = [letter for letter in self.letters if letter["topic"] != topic]
         letter = {"topic": topic, "message": asdict(message), "posted": time.time(), "due": 0}
-        self.letters += [{"id": uuid.uuid4().hex, "channel": name, **letter} for name in names]
+        self.letters += [{"id": uuid.uuid4().hex, "channel": name, "scheme": _scheme(name), **letter} for name in names]
         if not names and message.kind != "recovery" and channels.configured():
             log.warning("no channel takes a message for %s; set DQ_SLACK_WEBHOOK or DQ_NOTIFY", owner or "no owner")
 
@@ -74,6 +76,7 @@ class Outbox:
             yield state
             now = time.time()
             state.letters = [letter for letter in state.letters if now - letter["posted"] < KEPT]
+            state.letters = [moved for letter in state.letters if (moved := _followed(letter, urls))]
             ours = [letter for letter in state.letters if letter["channel"] in urls and letter["due"] <= now]
             due = [letter for letter in ours if state.not_before.get(letter["channel"], 0) <= now]
             for letter in due:
@@ -119,7 +122,7 @@ class Outbox:
     def _warn(self, channel: str, tried: Try) -> None:
         step = "the next run tries again" if self.path else "check that variable"
         if tried.error and tried.error.is_invalid:
-            step = "the service calls it or an address invalid, so it is given up; see `dq status`"
+            step = "the service calls it or an address invalid, so that is given up; check that variable"
         whom = f"some recipients of {channel}" if tried.reached else channel
         log.warning("an alert to %s was not delivered (%s); %s", whom, tried.error, step)
 
@@ -147,6 +150,28 @@ class Outbox:
     def _forget(self, error: OSError) -> None:
         log.warning("alerts may repeat and are not retried until %s can be written (%s)", self.path, error)
         self.path = None
+
+
+def _scheme(channel: str) -> str | None:
+    """Of a URL that shares its variable with others, and so has another place once one of those is removed."""
+    urls = channels.configured()
+    is_alone = f"{channel.partition('#')[0]}#2" not in urls
+    return None if is_alone else urls[channel].partition(":")[0].lower()
+
+
+def _followed(letter: Letter, urls: dict[str, str]) -> Letter | None:
+    """The letter with the place that its URL has now. None if that URL is gone, as the others have their own."""
+    variable = letter["channel"].partition("#")[0]
+    if not letter.get("scheme") or variable not in urls:
+        return letter
+    alike = [
+        name
+        for name, url in urls.items()
+        if name.partition("#")[0] == variable and url.partition(":")[0].lower() == letter["scheme"]
+    ]
+    if not alike:
+        return None
+    return letter if letter["channel"] in alike else letter | {"channel": alike[0]}
 
 
 def _send_at_once(letters: dict[str, Letter], urls: dict[str, str]) -> dict[str, Try]:

@@ -75,12 +75,17 @@ def _news(result: Result, happened: float, state: State) -> Iterator[News]:
             told |= dict.fromkeys(keys, time.time())
             yield _page(result, owner, faults[owner], subject + repr(keys))
         elif over and not keys:
-            names = [label(sound[key].test, sound[key].columns, sound[key].name) for key in over if key in sound]
+            names = [_recovered(sound[key]) for key in over if key in sound]
             line = f"No longer failing: {', '.join(names)}" if result.command == "test" else _outcome(result)
             yield News("recovery", owner, f"RECOVERED {result.table}", [line], subject)
         state.known |= {f"{result.table} {key}": time.time() for key in [*keys, *over]}
         if told:
             state.failing[subject] = told
+
+
+def _recovered(check: Check) -> str:
+    name = label(check.test, check.columns, check.name)
+    return f"{name} (which still warns)" if check.status == "warn" else name
 
 
 def _faults(result: Result) -> dict[str | None, list[Check]]:

@@ -65,7 +65,14 @@ _STORED = f"""
 
 def problems(project: Project, con: DuckDBPyConnection, now: dt.datetime) -> list[Problem]:
     """Worst first. Tables and tests that have left the project are no longer anyone's problem."""
-    found = [*_of_writes(project, con), *_of_stored(project, con), *backlog(project, con)]
+    found = list(_of_writes(project, con))
+    unbuilt = {problem.table for problem in found if problem.kind in ("held back", "not built")}
+    for problem in _of_stored(
+        project, con
+    ):  # that the tests of a table that isn't there can't run is no second problem
+        if problem.table not in unbuilt or any(check.status != "error" for check in problem.checks):
+            found.append(problem)
+    found += backlog(project, con)
     found = _with_overdue(found, list(staleness.overdue(project, con, now)))
     stopped = {problem.table for problem in found if problem.kind in ("blocked", "crashed", "stale")}
     found += [problem for problem in staleness.silent(project, con, now) if problem.table not in stopped]

@@ -48,6 +48,7 @@ def post(url: str, message: Message, reached: set[str]) -> None:
         kind = apprise.NotifyType(_KINDS[message.kind])
         if services.notify(message.body, message.title, notify_type=kind, body_format="text"):
             return
+    reached.update(map(_digest, refusals.addresses))  # so that they aren't tried again for the sake of another
     if refusals.final and not refusals.may_pass:
         raise Undelivered(", ".join(sorted(refusals.final)), is_invalid=True)
     is_down = refusals.is_unreachable and not reached
@@ -91,6 +92,7 @@ class _Refusals:
 
     def __init__(self) -> None:
         self.final: set[str] = set()  # the codes by which the service called a message or an address invalid
+        self.addresses: set[str] = set()  # that were refused for good
         self.may_pass = False  # some failure was of another kind
         self.is_unreachable = False
 
@@ -98,6 +100,7 @@ class _Refusals:
         error = sys.exc_info()[1]  # Apprise logs while it handles the error
         if isinstance(error, smtplib.SMTPRecipientsRefused):
             self._add("SMTP", [code for code, _ in error.recipients.values()], _INVALID_MAIL)
+            self.addresses.update(address for address, (code, _) in error.recipients.items() if code in _INVALID_MAIL)
         elif isinstance(error, smtplib.SMTPDataError):
             self._add("SMTP", [error.smtp_code], _INVALID_MAIL)
         elif isinstance(error, OSError):

@@ -363,6 +363,17 @@ def test_each_recipient_gets_each_page_once(mail, tmp_path, monkeypatch, others,
     assert mail.got == ["live a:", "live b:", *late]
 
 
+def test_removing_a_url_pages_the_others_no_second_time(mail, tmp_path, monkeypatch):
+    url = f"mailto://127.0.0.1:{mail.port}?from=dq@example.com&to=live@example.com,full@example.com,gone@example.com"
+    monkeypatch.setenv("DQ_NOTIFY", f"json://127.0.0.1:{unused_port()} {url}")
+    mail.refusals |= {"full@example.com": "452 Full", "gone@example.com": "550 Unknown"}
+    announce([result(check(), table="a")], tmp_path)
+    mail.refusals.clear()
+    monkeypatch.setenv("DQ_NOTIFY", url)
+    announce([], tmp_path)
+    assert mail.got == ["live a:", "full a:"]
+
+
 def test_a_new_page_goes_before_those_that_one_recipient_lacks(mail, tmp_path, monkeypatch):
     url = f"mailto://127.0.0.1:{mail.port}?from=dq@example.com&to=live@example.com,slow@example.com"
     monkeypatch.setenv("DQ_NOTIFY", url)

@@ -79,7 +79,7 @@ def _queries(today: int, days: int) -> dict[str, str]:
     return {
         "activity": f"""
             select table_name, epoch(max(run_at) filter (command != 'undo')) as ran_at,
-                epoch(max(run_at) filter ({is_charted} and undone_by is null)) as loaded_at,
+                epoch(max(run_at) filter ({is_charted} and undone_by is null and status != 'blocked')) as loaded_at,
                 epoch(max(run_at) filter (command = 'build')) as built_at,
                 count(*) filter (command in ('load', 'replay') and status != 'already_loaded') as batches,
                 max_by({point}, (run_at, recorded_at), {_CHARTED_BATCHES}) filter ({is_charted}) as volumes

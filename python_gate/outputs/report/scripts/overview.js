@@ -71,6 +71,14 @@ function changeWords(scores) {
   return `${change > 0 ? "Up" : "Down"} from ${percent(before)} in the period before`;
 }
 
+// A table that has stopped has no results, so the score alone would look well.
+function ownersTroubles(owner) {
+  const isTrouble = (problem) => [...BLOCKS, ...FAILURES].includes(problem.kind);
+  const isOwners = (problem) => (problem.owners.length ? problem.owners : [NOBODY]).includes(owner);
+  const names = new Set(facts.problems.filter(isTrouble).filter(isOwners).map((problem) => problem.table));
+  return names.size > 0 && make("p", "", make("b", "", `${plural(names.size, "table needs", "tables need")} attention`));
+}
+
 function ownerCards(scores) {
   const trends = [...new Set(scores.map((score) => score.owner ?? NOBODY))].sort().map((owner) => {
     const own = scores.filter((score) => (score.owner ?? NOBODY) === owner);
@@ -82,7 +90,8 @@ function ownerCards(scores) {
     return make("div", "card owner",
       make("div", "heading", link({ owner, table: "" }, owner), make("span", "score", percent(totals(own)))),
       drawing(points, scoreScale(everyPoint, `Health score of ${owner}`), readout),
-      readout);
+      readout,
+      ownersTroubles(owner));
   });
 }
 
