@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from python_gate import sql
@@ -138,6 +138,15 @@ class Batch(NamedTuple):
             alone = dialect.json({field.name: dialect.name(field.raw)})
             members.append(f"case when not {field.absent or 'false'} then substr({alone}, 2, length({alone}) - 2) end")
         return f"concat('{{', {dialect.joined(',', members)}, '}}')"
+
+
+def reserved_name(batch: Batch, names: Sequence[str], warehouse: str) -> Batch | None:
+    """The batch as unreadable, if a column has a name that the warehouse keeps for itself."""
+    taken = [field.name for field in batch.fields if field.name.lower() in names]
+    if not taken:
+        return None
+    found = f"{warehouse} has a column {taken[0]} of its own in every table. Declare another name `from` that heading."
+    return Batch(None, batch.rows, faults=(Fault("schema", "names that are free", found, tuple(taken)),))
 
 
 def only(rows: Relation, numbers: Relation) -> Relation:

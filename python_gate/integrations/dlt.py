@@ -52,7 +52,8 @@ def screened(resource: DltResource, table: str, gate: Gate | None = None, **opti
         if result.status == "blocked":
             shared.log.error("%s", result)
             raise Blocked(result)
-        yield _records(result.accepted, items) if are_records else result.accepted
+        rows = _spelled_as(result.accepted, items)
+        yield _records(rows, items) if are_records else rows
 
     # dlt has no public way to give one resource the hints of another.
     hints: Any = {name: hint for name, hint in resource._hints.items() if name not in ("incremental", "validator")}
@@ -69,6 +70,12 @@ def _one_table(items: list[Any]) -> Any:
     if all(isinstance(item, pd.DataFrame) for item in items):
         return pd.concat(items, ignore_index=items[0].index.name is None)
     return pa.concat_tables(map(pa.table, items), promote_options="permissive")
+
+
+def _spelled_as(rows: Any, items: list[Any]) -> Any:
+    """dlt makes `user_name` of `userName`, so the case that a name came in must stay."""
+    given = {name.lower(): name for item in items for name in map(str, getattr(item, "column_names", item))}
+    return rows.rename_columns([given.get(name.lower(), name) for name in rows.column_names])
 
 
 def _records(rows: Any, items: list[dict[str, Any]]) -> list[dict[str, Any]]:

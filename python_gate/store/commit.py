@@ -33,14 +33,18 @@ class Refused(Exception):
 
 def commit(history: History, call: Call, changes: Sequence[Change], project_folder: Path) -> History:
     """A change that doesn't land is only recorded. Gives the history, which exists by then."""
-    for _ in range(_TRIES - 1):
+    tries = 0
+    while True:
         try:
             return _commit(history, call, changes, project_folder)
         except SqlError as error:
-            if error.kind != "conflict":
+            landing = [change for change in changes if change.result.lands]
+            if error.kind == "constraint" and landing:  # one that is deferred until the commit
+                raise Refused(landing[-1], _refusal(landing[-1], error)) from None
+            tries += 1
+            if error.kind != "conflict" or tries == _TRIES:
                 raise
             time.sleep(random.uniform(0.05, 0.5))
-    return _commit(history, call, changes, project_folder)
 
 
 def _commit(history: History, call: Call, changes: Sequence[Change], project_folder: Path) -> History:

@@ -6,6 +6,7 @@ from python_gate.batch import LOADED_AT
 from python_gate.change import Change, RowChange
 from python_gate.contract import Contract
 from python_gate.database import Db
+from python_gate.errors import SqlError
 from python_gate.store import displaced
 from python_gate.store.displaced import Displaced
 from python_gate.store.history import History
@@ -26,11 +27,13 @@ def write(history: History, change: Change) -> Displaced:
     kept = displaced.keep(history, change, rows)
     deleted = db.rows(f"delete from {contract.relation} where {rows.deletes}")[0][0] if rows.deletes else 0
     if rows.updates_on:
-        db.rows(_merge(db, contract, rows))
+        [(written,)] = db.rows(_merge(db, contract, rows))
     else:
         names = db.dialect.names(rows.columns)
-        db.rows(f"insert into {contract.relation} ({names}) select {names} from {rows.rows}")
+        [(written,)] = db.rows(f"insert into {contract.relation} ({names}) select {names} from {rows.rows}")
         kept = kept._replace(size=deleted if rows.displaces else 0)
+    if written < change.result.loaded:
+        raise SqlError("a trigger or a rule of the table dropped some of the rows", "dropped", "constraint")
     if not change.state.shape.columns:
         _index_new_table(db, change, rows)
     _note_removals(history, change, rows)

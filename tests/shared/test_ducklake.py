@@ -35,6 +35,7 @@ def test_a_lake_as_the_profiles_path(tmp_path):
     gate = Gate(folder)
     first = gate.load("s.orders", [{"id": 1}])
     assert gate.check("s.orders", [{"id": 1}, {"id": 2}]).status == "blocked"
+    assert gate.check("s.orders", [{"id": 5, "rowid": 1}]).status == "blocked"
     assert gate.undo("s.orders", first.batch_id, "a test").removed == 1
 
 

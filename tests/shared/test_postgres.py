@@ -100,6 +100,39 @@ def test_a_value_that_postgres_would_bend_or_refuse_is_a_bad_row(server, gate):
     assert rejected["note"][2] == "a\0b"
 
 
+def test_a_type_of_postgres_own_rounds_and_cuts_nothing(server, gate):
+    columns = {
+        "price raw.price": ("1.2", "1.239"),
+        "code raw.code": ("abc", "abcdef"),
+        "hundreds numeric(5, -2)": ("1200", "1234"),
+        "cash money": ("1.23", "1.234"),
+        "days interval day": ("1 day", "1 day 05:00:00"),
+        "bits bit(3)": ("101", "10"),
+        "codes varchar(2)[]": (["ab"], ["abc"]),
+    }
+    domains = "create domain raw.price as numeric(5, 2); create domain raw.code as varchar(3)"
+    server.rows(f"set role loader; {domains}; create table raw.typed ({', '.join(columns)})")
+    good = {name.split()[0]: value for name, (value, _) in columns.items()}
+    result = gate.load("s.typed", [good, *(good | {name.split()[0]: bad} for name, (_, bad) in columns.items())])
+    assert (result.loaded, result.quarantined) == (1, len(columns))
+    assert gate.check("s.typed", [{"xmin": 1}]).status == "blocked"
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "create table raw.none (id int primary key); alter table raw.snapshot add foreign key (id) references raw.none "
+        "deferrable initially deferred",
+        "create function raw.drop_row() returns trigger language plpgsql as 'begin return null; end';"
+        "create trigger dropping before insert on raw.snapshot for each row execute function raw.drop_row()",
+    ],
+)
+def test_rows_that_the_table_does_not_keep_block_the_batch(server, gate, refusal):
+    server.rows(f"set role loader; create table raw.snapshot (id int); {refusal}")
+    with pytest.raises(DataQualityError, match="the table refused them"):
+        gate.load("s.snapshot", [{"id": 1}])
+
+
 def test_numbers_that_json_has_no_words_for(gate):
     gate.load("s.typed", [{"n": 1, "doc": {"k": "NaN"}}])
     rows = pa.table({"n": [2.0, float("inf"), 3.0], "doc": [{"k": 1.0}, {"k": 1.0}, {"k": float("inf")}]})

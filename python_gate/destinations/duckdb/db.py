@@ -14,7 +14,7 @@ from typing import Any
 import duckdb
 
 from python_gate import inputs, sql
-from python_gate.batch import ROW, Batch, Fingerprint
+from python_gate.batch import ROW, Batch, Fingerprint, reserved_name
 from python_gate.contract import Column, Contract, Database, Place, Project, Test
 from python_gate.database import Answer, Db, Extract, Item, Kept
 from python_gate.destinations.duckdb import definition
@@ -42,6 +42,8 @@ _ERROR_KINDS: dict[type[Exception], SqlErrorKind] = {
     duckdb.InvalidInputException: "damaged input",
     duckdb.Error: "damaged input",  # Parquet's reader raises the bare class
 }
+# With a column of such a name, DuckLake deletes the wrong rows, or takes none.
+_OF_LAKES = ("rowid", "row_id", "begin_snapshot", "end_snapshot", "file_row_number")
 _PLAIN_TYPES: set[str] = set()  # the names that DuckDB is known to have by itself
 _numbers = itertools.count()
 
@@ -218,6 +220,8 @@ class DuckDb:
 
     def settled(self, batch: Batch) -> Batch:
         """A table of its own is typed once and for all, and keeps Arrow's kernels, which know no settings, away."""
+        if self._database.lake and (refused := reserved_name(batch, _OF_LAKES, "DuckLake")):
+            return refused
         if batch.relation is None or not self._session.changes(batch):
             return batch
         return batch._replace(relation=self.keep(f"select * from {batch.relation}").relation, arrow=None)

@@ -7,7 +7,17 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from python_gate import inputs, sql
-from python_gate.batch import BATCH_NUMBER, MALFORMED, PLACE_BY_NUMBER, REJECT_ID, ROW, Batch, Fault, Field
+from python_gate.batch import (
+    BATCH_NUMBER,
+    MALFORMED,
+    PLACE_BY_NUMBER,
+    REJECT_ID,
+    ROW,
+    Batch,
+    Fault,
+    Field,
+    reserved_name,
+)
 from python_gate.destinations.postgres import types
 from python_gate.destinations.postgres.dialect import POSTGRES
 from python_gate.job import Job
@@ -19,6 +29,8 @@ if TYPE_CHECKING:
 _PLACE = "_dq_place"
 _LONGEST_NAME = 63  # bytes; Postgres cuts a longer one
 _MOST_COLUMNS = 1600
+_SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
+_UNLIMITED = {"money": "numeric", "name": "text", '"char"': "text"}  # for types that have limits by themselves
 
 
 class Typed(NamedTuple):
@@ -68,6 +80,8 @@ def uploaded(db: PostgresDb, typed: Typed) -> Batch:
     if too_long := [each.name for each in batch.fields if len(each.name.encode()) > _LONGEST_NAME]:
         found = f"{too_long[0]!r} is longer, and Postgres would cut it. Declare a shorter name `from` that heading."
         return _refused(batch, Fault("schema", f"names of up to {_LONGEST_NAME} bytes", found, tuple(too_long)))
+    if reserved := reserved_name(batch, _SYSTEM_COLUMNS, db.name):
+        return reserved
     columns = _about_rows(db, batch)
     refusing = _refusals(db, typed)
     fields = []
@@ -168,17 +182,29 @@ def _field(typed: Typed, at: int, field: Field, refuses: str | None) -> tuple[Fi
 def _with_own_types(
     db: PostgresDb, table: Relation, names: list[str], fields: list[Field]
 ) -> tuple[Relation, list[Field]]:
-    """Postgres converts the texts of an enum, a domain or an extension's type. Those that it can't are misfits."""
+    """Postgres converts the texts of an enum, a domain or another type of its own. Those that it can't are misfits."""
     items = {name: sql.name(name) for name in names}
     converted = list(fields)
     for at, field in enumerate(fields):
         if not types.of(field.type).is_built_in:
             text = sql.name(field.name)
-            value = POSTGRES.try_cast(text, field.type)
+            value = _unchanged(db, text, field.type)
             flag = f"_dq_misfit_{at}"
             items[field.name] = f"{value} as {text}"
             items[flag] = f"({field.misfit or 'false'} or ({text} is not null and {value} is null)) as {flag}"
-            converted[at] = field._replace(misfit=flag, expects=f"a value of {field.type}")
+            converted[at] = field._replace(misfit=flag, expects=f"a value that {field.type} holds unchanged")
     if converted == fields:
         return table, fields
     return db.keep(f"select {', '.join(items.values())} from {table}").relation, converted
+
+
+def _unchanged(db: PostgresDb, text: str, kind: str) -> str:
+    """The text in that type, or null. A cast rounds and cuts, so the value must equal that in the type without limits."""
+    value = POSTGRES.try_cast(text, kind)
+    [(base,)] = db.rows(f"select format_type(pg_typeof(coalesce(cast(null as {kind}), null)), -1)")
+    unlimited = _UNLIMITED.get(base, base)
+    if unlimited == kind or not db.columns(
+        sql.subquery(f"select cast(null as {unlimited}) = cast(null as {unlimited})")
+    ):
+        return value
+    return f"(case when cast({value} as {unlimited}) = {POSTGRES.try_cast(text, unlimited)} then {value} end)"

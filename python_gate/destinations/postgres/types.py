@@ -49,8 +49,11 @@ class Type(NamedTuple):
 
     def refuses(self, value: str) -> str | None:
         """DuckDB's SQL: the local value is one that Postgres would change, or would stop a whole `COPY` for."""
-        if self.local.startswith("VARCHAR"):
-            tests = [f"contains({f'array_to_string({value}, chr(32))' if self.is_list else value}, chr(0))"]
+        if self.is_list:
+            item = of(self.name.removesuffix("[]")).refuses("_dq_item")
+            return item and f"len(list_filter({value}, lambda _dq_item: {item})) > 0"
+        if self.local == "VARCHAR":
+            tests = [f"contains({value}, chr(0))"]
             return sql.any_of(tests + ([f"length({value}) > {self.length}"] if self.length else []))
         if self.local == "JSON":
             has_nul = rf"regexp_matches(cast({value} as varchar), '(^|[^\\])(\\\\)*\\u0000')"
@@ -91,9 +94,9 @@ def of(name: str) -> Type:
     base = found[1] + (found[4] or "")
     size = int(found[2]) if found[2] else None
     if base == "DECIMAL":
-        is_held = size is not None and 0 <= int(found[3] or 0) <= size <= _MOST_DIGITS
-        scale = min(max(int(found[3] or 0), 0), 18)
-        return Type(name, name if is_held else f"DECIMAL(38,{scale})" if size else _ANY_NUMBER, True)
+        if size is None:
+            return Type(name, _ANY_NUMBER, True)
+        return Type(name, name, True) if 0 <= int(found[3] or 0) <= size <= _MOST_DIGITS else Type(name)
     if base not in _LOCAL:
         return Type(name)
     if _LOCAL[base] == "VARCHAR":
