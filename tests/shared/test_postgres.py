@@ -215,7 +215,7 @@ def test_the_commands_that_read_the_history(made, gate, tmp_path, capsys):
     assert main(["status", *options]) == 1 and "s.halves" in capsys.readouterr().out
     gate.load("s.typed", [{"n": 1}])
     gate.load("s.typed", [{"n": 2}, {"n": "many"}])
-    assert main(["digest", "--dry-run", *options]) == 0 and "s.typed" in capsys.readouterr().out
+    assert main(["digest", "--dry-run", "--backlog", "0", *options]) == 0 and "s.typed" in capsys.readouterr().out
     assert main(["report", "-o", str(tmp_path / "report.html"), *options]) == 0
     assert "s.halves" in (tmp_path / "report.html").read_text()
 

@@ -199,7 +199,7 @@ def _with_own_types(
 
 
 def _unchanged(db: PostgresDb, text: str, kind: str) -> str:
-    """The text in that type, or null. A cast rounds and cuts, so the value must equal that in the type without limits."""
+    """The text in that type, or null. A cast rounds and cuts, so it must equal the value without limits."""
     value = POSTGRES.try_cast(text, kind)
     [(base,)] = db.rows(f"select format_type(pg_typeof(coalesce(cast(null as {kind}), null)), -1)")
     unlimited = _UNLIMITED.get(base, base)
