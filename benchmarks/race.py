@@ -6,6 +6,7 @@ Jobs on frames and records time the call, any conversion included. The others ti
 from __future__ import annotations
 
 import argparse
+import hashlib
 import json
 import os
 import platform
@@ -44,6 +45,7 @@ RACERS = {
     BARE: ("bare", None),
     COPY: ("bare_copy", None),
 }
+_SHOPS = tempfile.TemporaryDirectory(prefix="dq-shops-")
 TESTED_TABLES = [f"orders_{number}" for number in range(20)]
 TESTS = [
     "unique",
@@ -108,19 +110,26 @@ def process(
     return Timing(processes.typical(once, effort), peaks[-1])
 
 
-def shop(folder: Path, tables: list[dict]) -> Path:
-    """A project that the gate has read once, as it has after any first call."""
-    data.project(folder, tables)
-    for suffix in ("parquet", "csv"):
-        data.export(data.CUSTOMERS, folder / f"customers.{suffix}")
-    processes.run([sys.executable, "-c", "from python_gate import Gate; Gate().project"], folder)
+def shop(tables: list[dict]) -> Path:
+    """A project that the gate has read once, as it has after any first call, with a new warehouse.
+
+    Jobs with the same tables share it, as reading it takes seconds.
+    """
+    folder = Path(_SHOPS.name) / hashlib.sha256(repr(tables).encode()).hexdigest()[:8]
+    if not folder.exists():
+        data.project(folder, tables)
+        for suffix in ("parquet", "csv"):
+            data.export(data.CUSTOMERS, folder / f"customers.{suffix}")
+        processes.run([sys.executable, "-c", "from python_gate import Gate; Gate().project"], folder)
+        shutil.copy(folder / "warehouse.duckdb", folder / "new.duckdb")
+    shutil.copy(folder / "new.duckdb", folder / "warehouse.duckdb")
     return folder
 
 
 def calls(call: str, folder: Path, rows: int, effort: Effort) -> Heat:
     orders = data.export(data.orders(rows), folder / "orders.parquet")
     failing = work.failing_rows(rows)
-    project = shop(folder / "shop", [data.contract()])
+    project = shop([data.contract()])
     shutil.copy(project / "warehouse.duckdb", folder)
 
     def heat(racer: str) -> Timing:
@@ -137,7 +146,7 @@ def calls(call: str, folder: Path, rows: int, effort: Effort) -> Heat:
 
 def files(form: str, folder: Path, rows: int, effort: Effort, limit: str = "") -> Heat:
     paths = forms.write(form, folder, rows)
-    project = shop(folder / "shop", [forms.contract(form)])
+    project = shop([forms.contract(form)])
     failing = work.failing_rows(rows) | {"types": int(form == "malformed")}
     limited = ["env", f"DQ_MEMORY_LIMIT={limit}"] if limit else []
 
@@ -153,7 +162,7 @@ def files(form: str, folder: Path, rows: int, effort: Effort, limit: str = "") -
 def quarantined(folder: Path, rows: int) -> tuple[Path, Path]:
     """A project whose quarantine holds every row of a file, as no customer is known yet; and that file."""
     orders = data.export(f"select * replace (7 as customer_id) from ({data.orders(rows)})", folder / "orders.parquet")
-    project = shop(folder / "shop", [data.contract(only=["customer"], max_quarantine_rate=1, min_rows=0)])
+    project = shop([data.contract(only=["customer"], max_quarantine_rate=1, min_rows=0)])
     data.execute(project, "delete from raw.customers where id = 7")
     shutil.copy(project / "warehouse.duckdb", folder / "empty.duckdb")
     processes.run([BIN / "dq", "load", "shop.orders", orders], project)
@@ -196,7 +205,7 @@ def replay(folder: Path, rows: int, effort: Effort) -> Heat:
 
 
 def tests(folder: Path, rows: int, effort: Effort) -> Heat:
-    project = shop(folder / "shop", [data.contract(table, TESTS) for table in TESTED_TABLES])
+    project = shop([data.contract(table, TESTS) for table in TESTED_TABLES])
     data.execute(project, f"create table raw.{TESTED_TABLES[0]} as {data.orders(rows)}")
     for table in TESTED_TABLES[1:]:
         data.execute(project, f"create table raw.{table} as from raw.{TESTED_TABLES[0]}")

@@ -221,7 +221,7 @@ def test_parquet_is_typed_the_same_in_arrow(tmp_path):
 def test_texts_that_arrow_parses_have_the_fingerprint_that_sql_gives():
     """A column takes the short cut only if all its values are usual, so each text is a column."""
     texts = {
-        "double": [*random_files.NUMBERS, "-0", "007", "0.30000000000000004", "1000000000000000", "1e3"],
+        "double": [*random_files.NUMBERS, "-0", "007", "0.30000000000000004", "1234567890123456", "1e3"],
         "date": [*random_files.DAYS, "0000-01-01"],
         "timestamptz": [f"2026-03-01 10:00:00{end}" for end in ("", ".5", "Z", "+00", "+0530", "-01:00", ".1234560")],
     }
