@@ -59,9 +59,9 @@ class Layout:
             from python_gate.inputs import vectors
 
             wanted = (*self.extras, slot(index), bits(index))
-            table = vectors.table({name: self._arrays[name] for name in wanted if name in self._arrays})
-            self.con.register("_dq_column", table.slice(0, rows))
-            return "_dq_column"
+            table = vectors.table({each: self._arrays[each] for each in wanted if each in self._arrays})
+            self.con.register(name := _name(), table.slice(0, rows))
+            return name
         whole = f"(select {self._shown[-1]}, {self._shown[index]} from {self._table})" if self._table else self._typed
         return whole if rows is None else f"(from {whole} where {ROW} <= {rows})"
 

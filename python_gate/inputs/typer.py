@@ -17,6 +17,7 @@ from python_gate.inputs.spellings import COMMA_MARK, DOT_MARK, JSON_TEXT, NUMBER
 from python_gate.sql import Relation
 
 _SAMPLE = 200
+_TOP = 2_000  # rows of a large batch that are looked at first
 
 
 @dataclass
@@ -41,6 +42,7 @@ class Typer:
         """The source's columns have the contract's names already: see `matching.prepared`."""
         self.source, self.contract, self.con, self.replay = source, contract, con, replay
         self.rows = layout.Layout(con, source)
+        self.whole = self.rows  # the rows that a survey counts, if `rows` are only the first of them
 
     def batch(self, stored: Mapping[str, str], remembered: Mapping[str, str]) -> Batch:
         found, faults = matching.match(self.source, self.contract, stored, self.con)
@@ -51,6 +53,7 @@ class Typer:
         }
         columns = [self._column(match, known.get(fold(match.name))) for match in found]
         self._sample([column for column in columns if column.guessed], anywhere=False)
+        self._look_ahead([column for column in columns if not column.guessed and not column.fixed])
         self.rows.convert({column.index: column.reading for column in columns})
         where = place(self.source, self.rows.counts)
         unseen = [c for c in columns if c.guessed and not inference.has_values(c.samples, c.reading.nulls)]
@@ -128,6 +131,24 @@ class Typer:
         column.reading = reading._replace(target=target, spelling=PLAIN, shape=inference.SHAPES.get(target.kind))
         column.finding = None
 
+    def _look_ahead(self, columns: list[_Column]) -> None:
+        """Spares a large column a reading as plain, where its top already calls for the survey that would follow."""
+        source = self.source
+        if source.arrow is None or source.small:
+            return
+        # Without semicolons, how a number is read depends on what the other columns turn out to be.
+        targets = [(column, column.reading.target) for column in columns if column.reading.textual]
+        columns = [column for column, target in targets if target.temporal or (target.number and source.semicolons)]
+        rows = source.arrow.slice(0, _TOP)
+        top = Typer(source._replace(arrow=rows, rows=len(rows), small=True), self.contract, self.con, self.replay)
+        top.whole = self.rows
+        top.rows.convert({column.index: column.reading for column in columns})
+        self.rows.convert({})
+        for column in columns:
+            column.finding = top._survey(column, commas=False)
+            if column.finding:
+                column.reading = column.reading._replace(spelling=column.finding.spelling)
+
     def _revise(self, columns: list[_Column]) -> bool:
         """Learns from what didn't fit, and says whether any column must be read again."""
         before = [column.reading for column in columns]
@@ -161,7 +182,7 @@ class Typer:
         target, text = column.reading.target, _text(column)
         if not self._seen(column, MISFIT | THREE_DECIMALS):
             return None
-        texts = self.rows.texts(column.index, text)
+        texts = self.whole.texts(column.index, text)
         misfit = layout.misfit(column.index)
         if target.number:
             wary = target.kind == "integer" or self.source.semicolons or commas or column.remembered == COMMA_MARK
@@ -175,6 +196,8 @@ class Typer:
                 return self._doubt_of_one_dialect(column) or survey.numbers(self.con, texts, column.remembered, wary)
         elif target.temporal and self._seen(column, MISFIT):
             samples = self._values(column, text, f"{misfit} and regexp_matches({text}, '\\d')")
+            if self.whole is not self.rows and len(samples) < _SAMPLE:
+                return None  # those further down count too
             return survey.times(self.con, texts, samples, target, column.remembered)
         return None
 
@@ -184,7 +207,7 @@ class Typer:
         if not 0 < len(with_semicolons) < len(self.source.parts):
             return None
         files = (f"{FILE} {among} ({', '.join(with_semicolons)})" for among in ("in", "not in"))
-        groups = (self.rows.texts(column.index, _text(column), where) for where in files)
+        groups = (self.whole.texts(column.index, _text(column), where) for where in files)
         findings = (survey.numbers(self.con, texts, None, wary=True) for texts in groups)
         return next((finding for finding in findings if finding.doubt), None)
 
@@ -199,7 +222,7 @@ class Typer:
             query = f"select {value} from {column_rows} where {condition} order by {ROW} limit {_SAMPLE}"
             return [row[0] for row in self.con.execute(query).fetchall()]
 
-        at_top = [] if self.source.small else first(10 * _SAMPLE)
+        at_top = [] if self.source.small else first(_TOP)
         return at_top if len(at_top) == _SAMPLE else first(None)
 
     def _filled(self, column: _Column) -> bool:

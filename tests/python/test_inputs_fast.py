@@ -26,7 +26,9 @@ from python_gate.inputs import (
     parquet,
     records,
     stage,
+    typer,
     uniform,
+    vectors,
 )
 from python_gate.inputs.fingerprint import fingerprint
 from python_gate.inputs.fit import Fit, Reading, layered
@@ -153,6 +155,23 @@ def test_a_csv_file_is_typed_the_same_in_arrow(tmp_path, case):
     rows = [";".join(row) + "\n" for row in [columns, *zip(*cells, strict=True)]]
     files = [write(tmp_path, "a.csv", "".join(rows[:15])), write(tmp_path, "b.csv", "".join(rows[:1] + rows[15:]))]
     assert is_fast_and_equal(files, columns, block=200, null_values=random_files.NULL_VALUES[case % 4], header_rows=1)
+
+
+@pytest.mark.parametrize(
+    ("separator", "top", "rest"),
+    [
+        (";", "1,5;13.02.2026;1,5", "2,5;14.02.2026;1.500"),
+        (";", "1,5;13.02.2026;x", "2.5;2026-02-14;1"),
+        ("|", "1|2026/02/13|1,5", "2,5|14.02.2026|1.500"),
+    ],
+)
+def test_a_look_at_the_top_of_a_large_file_changes_no_spelling(tmp_path, monkeypatch, separator, top, rest):
+    monkeypatch.setattr(vectors, "CHUNK", 8)
+    monkeypatch.setattr(typer, "_TOP", 2 if separator == "|" else 5)
+    monkeypatch.setattr(typer, "_SAMPLE", 5)
+    tops = [top] * typer._TOP
+    file = write(tmp_path, "a.csv", "\n".join([separator.join("abc"), *tops, *[rest] * 30]))
+    assert is_fast_and_equal(file, {"a": "double", "b": "date", "c": "double"})
 
 
 def test_the_year_zero_keeps_its_raw_value(tmp_path):
