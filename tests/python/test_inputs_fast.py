@@ -26,7 +26,9 @@ from python_gate.inputs import (
     parquet,
     records,
     stage,
+    typer,
     uniform,
+    vectors,
 )
 from python_gate.inputs.fingerprint import fingerprint
 from python_gate.inputs.fit import Fit, Reading, layered
@@ -155,6 +157,23 @@ def test_a_csv_file_is_typed_the_same_in_arrow(tmp_path, case):
     assert is_fast_and_equal(files, columns, block=200, null_values=random_files.NULL_VALUES[case % 4], header_rows=1)
 
 
+@pytest.mark.parametrize(
+    ("separator", "top", "rest"),
+    [
+        (";", "1,5;13.02.2026;1,5", "2,5;14.02.2026;1.500"),
+        (";", "1,5;13.02.2026;x", "2.5;2026-02-14;1"),
+        ("|", "1|2026/02/13|1,5", "2,5|14.02.2026|1.500"),
+    ],
+)
+def test_a_look_at_the_top_of_a_large_file_changes_no_spelling(tmp_path, monkeypatch, separator, top, rest):
+    monkeypatch.setattr(vectors, "CHUNK", 8)
+    monkeypatch.setattr(typer, "_TOP", 2 if separator == "|" else 5)
+    monkeypatch.setattr(typer, "_SAMPLE", 5)
+    tops = [top] * typer._TOP
+    file = write(tmp_path, "a.csv", "\n".join([separator.join("abc"), *tops, *[rest] * 30]))
+    assert is_fast_and_equal(file, {"a": "double", "b": "date", "c": "double"})
+
+
 def test_the_year_zero_keeps_its_raw_value(tmp_path):
     assert is_fast_and_equal(write(tmp_path, "a.csv", "n,t\n1,0000-01-01 10:00:00\n"), {"t": "timestamp"})
 
@@ -221,7 +240,7 @@ def test_parquet_is_typed_the_same_in_arrow(tmp_path):
 def test_texts_that_arrow_parses_have_the_fingerprint_that_sql_gives():
     """A column takes the short cut only if all its values are usual, so each text is a column."""
     texts = {
-        "double": [*random_files.NUMBERS, "-0", "007", "0.30000000000000004", "1000000000000000", "1e3"],
+        "double": [*random_files.NUMBERS, "-0", "007", "0.30000000000000004", "1234567890123456", "1e3"],
         "date": [*random_files.DAYS, "0000-01-01"],
         "timestamptz": [f"2026-03-01 10:00:00{end}" for end in ("", ".5", "Z", "+00", "+0530", "-01:00", ".1234560")],
     }
