@@ -63,6 +63,8 @@ def test_a_repeat_gets_its_rows_again_whether_or_not_they_were_loaded(project):
     assert gate.screen("s.orders", ROWS).accepted == first.accepted
     load_by_hand(project, first.accepted)
     assert gate.screen("s.orders", ROWS, as_of=first.as_of + dt.timedelta(days=2)).accepted == first.accepted
+    query(project, "update raw.orders set parent = null")  # a loader may change values on their way
+    assert gate.screen("s.orders", ROWS).accepted == first.accepted
     assert len(gate.quarantined("s.orders")) == 1
     new = gate.screen("s.orders", [{"id": 1, "parent": 1}, {"id": 5, "parent": 1}])
     assert new.accepted["id"].to_pylist() == [5] and "warn" not in {check.status for check in new.checks}
