@@ -83,6 +83,9 @@ class Db(Protocol):
     def arrow(self, query: str) -> Any:
         """The result as a pyarrow table."""
 
+    def write_parquet(self, query: str, path: Path) -> int:
+        """The result as a file on this machine, in its order. Gives the number of rows."""
+
     def frame(self, query: str) -> Any:
         """The result as a pandas frame."""
 

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -21,7 +22,7 @@ from python_gate.destinations.duckdb import definition
 from python_gate.destinations.duckdb.dialect import DUCKDB
 from python_gate.destinations.duckdb.session import Session
 from python_gate.errors import SqlError, SqlErrorKind
-from python_gate.inputs import fingerprint
+from python_gate.inputs import fingerprint, raw_values
 from python_gate.inputs.workbench import Connection, failures_worded, scratch
 from python_gate.job import Job, TableShape
 from python_gate.result import Verdict
@@ -128,6 +129,9 @@ class DuckDb:
     def arrow(self, query: str) -> Any:
         with self._running(query):
             return self.con.sql(query).to_arrow_table()
+
+    def write_parquet(self, query: str, path: Path) -> int:
+        return int(self.rows(f"copy ({query}) to {sql.literal(path)} ({raw_values.FILE_OPTIONS})")[0][0])
 
     def frame(self, query: str) -> Any:
         with _worded():

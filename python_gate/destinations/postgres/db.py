@@ -8,6 +8,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import psycopg
@@ -239,6 +240,10 @@ class PostgresDb:
     def arrow(self, query: str) -> Any:
         with self._downloaded(query) as local_query:
             return self.local.arrow(local_query)
+
+    def write_parquet(self, query: str, path: Path) -> int:
+        with self._downloaded(query) as local_query:
+            return self.local.write_parquet(local_query, path)
 
     def frame(self, query: str) -> Any:
         with self._downloaded(query) as local_query:

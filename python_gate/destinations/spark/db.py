@@ -168,6 +168,13 @@ class SparkDb:
         with _worded():
             return self.spark.sql(query).toArrow()
 
+    def write_parquet(self, query: str, path: Path) -> int:
+        from pyarrow import parquet
+
+        table = self.arrow(query)
+        parquet.write_table(table, path)
+        return len(table)
+
     def frame(self, query: str) -> Any:
         return self.arrow(query).to_pandas()
 
