@@ -146,9 +146,9 @@ class Gate:
 
     def quarantined(self, table: str) -> pd.DataFrame:
         """The open rejected rows: their raw values and `reject_reason`."""
-        from python_gate.store import sheets
+        from python_gate.gate.quarantine import as_frame
 
-        return sheets.frame(self.quarantine.rows(table))
+        return as_frame(self.quarantine.rows(table))
 
     @property
     def quarantine(self) -> Quarantine:

@@ -239,3 +239,6 @@ def _not_sent(contract: Contract, test: str, rows: Sequence[RejectedRow], why: s
     return [
         Check(test, test, "quarantine", [], count, count, contract.owner, found=found, examples=places, kind="gate")
     ]
+
+
+as_frame = sheets.frame
