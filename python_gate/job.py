@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from python_gate.contract import Contract
@@ -59,7 +60,7 @@ class RejectedRow(NamedTuple):
 class Replay(NamedTuple):
     """The data of a job that sends rejected rows through the gate again."""
 
-    rows: Sequence[RejectedRow]
+    file: Path  # as `store.quarantine.download` writes it. Each row has some raw value
 
 
 class Job(NamedTuple):

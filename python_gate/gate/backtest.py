@@ -23,6 +23,7 @@ from python_gate.sql import Relation
 from python_gate.store import batches, displaced, quarantine
 from python_gate.store.batches import Landed
 from python_gate.store.history import History
+from python_gate.temporary import TemporaryFolder
 
 
 def run(destination: Destination, contract: Contract, last: int | None) -> Backtest:
@@ -103,9 +104,13 @@ class _Table(NamedTuple):
         if not blocking:
             return []
         was_rejected = f"run_id = {self.history.db.dialect.literal(run.run_id)} and reject_reason <> 'superseded'"
-        rows = [row for row in quarantine.rows(self.history, contract.name, was_rejected) if row.values]
+        has_values = "raw_values <> '{}'"
         as_they_came = replace(contract, columns=self.contract.columns)
-        checks = self._result(as_they_came, run, Replay(rows), before).checks if rows else []
+        with TemporaryFolder() as folder:
+            file = folder / "rejects.parquet"
+            if not quarantine.download(self.history, contract.name, file, f"{was_rejected} and {has_values}"):
+                return []
+            checks = self._result(as_they_came, run, Replay(file), before).checks
         failing = (check for check in checks if check.status == "quarantine")
         return [replace(check, status="fail") for check in failing if check.id in blocking or check.test in blocking]
 

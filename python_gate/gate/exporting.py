@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 
 from python_gate.database import Destination
 from python_gate.errors import GateError, SqlError
+from python_gate.inputs import export_writer
 from python_gate.store import exports
 from python_gate.store.exports import Export
 from python_gate.store.history import History
+from python_gate.temporary import TemporaryFolder
 
 log = logging.getLogger("dq")
 
@@ -17,15 +20,15 @@ log = logging.getLogger("dq")
 def finish_exports(destination: Destination) -> None:
     """A failure loses nothing: the rows are in the warehouse, and the next run tries again."""
     try:
-        with destination.connect() as db:
+        with TemporaryFolder() as folder, destination.connect() as db:
             with db.hold(write=False):
-                unfinished = exports.unfinished(History.of(db))
+                unfinished = exports.unfinished(History.of(db), folder)
             if written := _write(unfinished):
                 with db.hold(write=True):
                     history = History.of(db)
                     for export in written:
                         exports.mark_finished(history, export)
-    except (GateError, SqlError) as error:
+    except (GateError, SqlError, OSError) as error:
         log.warning("the next run finishes the files under quarantine_uri: %s", error)
 
 
@@ -37,7 +40,7 @@ def _write(unfinished: Sequence[Export]) -> list[Export]:
         if place in down:
             continue
         try:
-            exports.publish(export)
+            exports.publish(export, partial(export_writer.write, [export.download]))
             written.append(export)
         except (OSError, ValueError) as error:
             down.add(place)

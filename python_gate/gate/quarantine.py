@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import builtins
 import datetime as dt
+import itertools
 import logging
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from python_gate.batch import BATCH_ID, LOADED_AT
 from python_gate.contract import Contract, Project
@@ -20,13 +20,25 @@ from python_gate.errors import ContractError
 from python_gate.gate import flow
 from python_gate.gate.exporting import finish_exports
 from python_gate.gate.jobs import statements_worded
-from python_gate.inputs.fixes import Cells, read_cells
+from python_gate.inputs import export_layout, export_writer, raw_values, replay_rows
+from python_gate.inputs.fixes import Fixes
+from python_gate.inputs.replay_rows import Selection, Unsent
+from python_gate.inputs.workbench import scratch
 from python_gate.job import Call, Job, RejectedRow, Replay, RuleFunction
 from python_gate.result import Check, Result, plural
-from python_gate.store import ledger, quarantine, sheets
+from python_gate.store import ledger, quarantine
 from python_gate.store.history import History
+from python_gate.temporary import TemporaryFolder
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 log = logging.getLogger("dq")
+
+
+class _Download(NamedTuple):
+    file: Path
+    rows: int
 
 
 class Quarantine:
@@ -39,7 +51,9 @@ class Quarantine:
 
     def rows(self, table: str) -> builtins.list[RejectedRow]:
         """The open rows."""
-        return [row for rows in self._rows_by_database(table).values() for row in rows]
+        name = self._name(table)
+        found = self._in_each(lambda history: quarantine.rows(history, name))
+        return [row for rows in found.values() for row in rows]
 
     def has_screened_rows(self, table: str) -> bool:
         """Whether any open row is one that `screen` rejected."""
@@ -52,14 +66,14 @@ class Quarantine:
 
     def export(self, table: str, path: str | Path) -> int:
         """Write the open rows to a .csv, .xlsx or .parquet file, for their owner to fix. Gives their number."""
-        rows = self.rows(table)
-        if rows and not any(row.values for row in rows):  # malformed lines alone: give them cells to fill in
-            rows[0] = rows[0]._replace(values=dict.fromkeys(self._columns(table)))
-        try:
-            sheets.write(rows, Path(path))
-        except OSError as error:
-            raise ContractError(f"Can't write {path}: {error.strerror}. Name another file.") from None
-        return len(rows)
+        with TemporaryFolder() as folder:
+            downloads = self._downloads(self._name(table), folder).values()
+            files = [each.file for each in downloads if each.rows]
+            try:
+                export_writer.write(files, Path(path), lambda: self._columns(table))
+            except OSError as error:
+                raise ContractError(f"Can't write {path}: {error.strerror}. Name another file.") from None
+        return sum(each.rows for each in downloads)
 
     def replay(
         self,
@@ -75,33 +89,30 @@ class Quarantine:
         """
         contract = self._project.source(table)
         call = Call.new("replay", as_of)
-        stored = {row.id: row for row in self._replayable(contract)}
-        rows = [*stored.values()]
-        notes: builtins.list[Check] = []
-        if path is not None:
-            cells = read_cells(Path(path), [*sheets.columns(rows)], sheets.ID)
-            notes += self._closed_since_export(contract, cells, Path(path))
-            rows = self._with_fixes(contract.name, stored, cells, Path(path))
-        call = call._replace(screens=_were_screened(contract, rows))
-        empty = [row for row in rows if not row.values]
-        # A function's rule is in no contract, so without it nothing can say that a row as it was is now good.
-        unchanged = [row for row in rows if not extra and FUNCTION_REASON in row.reason and row == stored[row.id]]
-        notes += _not_sent(contract, "format", empty, "malformed, with no cell filled in")
-        notes += _not_sent(contract, "extra", unchanged, "unchanged since a function rejected it")
-        unsent = {row.id for row in (*empty, *unchanged)}
-        result = Result(contract.name, "passed", 0, 0, 0, [], contract.owner, "replay")
-        if call.screens:
-            import pyarrow as pa
-
-            result = replace(result, accepted=pa.table({}))
-        if sent := [row for row in rows if row.id not in unsent]:
-            job = Job(contract, Replay(sent), functions=extra)
-            [result] = flow.run(self._destination(contract.database), self._project, [job], call)
+        with TemporaryFolder() as folder:
+            file = self._replayable(contract, folder)
+            notes: builtins.list[Check] = []
+            if path is not None:
+                file, notes = self._with_fixes(contract, file, Path(path), folder)
+            rows = Selection()
+            if file:
+                # A function's rule is in no contract, so without it nothing can say that a row as it was is now good.
+                with scratch() as con:
+                    rows = replay_rows.selected(con, file, path is not None, None if extra else FUNCTION_REASON)
+            call = call._replace(screens=_were_screened(contract, rows))
+            if rows.file:
+                job = Job(contract, Replay(rows.file), functions=extra)
+                [result] = flow.run(self._destination(contract.database), self._project, [job], call)
+            else:
+                result = _nothing_sent(contract, call)
+        notes += _not_sent(contract, "format", rows.empty, "malformed, with no cell filled in")
+        notes += _not_sent(contract, "extra", rows.unchanged, "unchanged since a function rejected it")
+        unsent = rows.empty.size + rows.unchanged.size
         return replace(
             result,
             status="quarantined" if unsent else result.status,
-            rows=len(rows),
-            quarantined=result.quarantined + len(unsent),
+            rows=rows.size,
+            quarantined=result.quarantined + unsent,
             checks=[*result.checks, *notes],
         )
 
@@ -130,20 +141,26 @@ class Quarantine:
         found = self._in_each(lambda history: quarantine.summary(history, table))
         return [group for groups in found.values() for group in groups]
 
-    def _rows_by_database(self, table: str) -> dict[str, builtins.list[RejectedRow]]:
-        name = self._name(table)
-        return self._in_each(lambda history: quarantine.rows(history, name))
+    def _downloads(self, name: str, folder: Path) -> dict[str, _Download]:
+        """The open rows, by database."""
+        numbers = itertools.count()
 
-    def _replayable(self, contract: Contract) -> builtins.list[RejectedRow]:
-        """A replay lands rows and closes them in one transaction, so both must be in one file."""
-        found = self._rows_by_database(contract.name)
-        for database, rows in found.items():
-            if rows and database.lower() != contract.database.lower():
+        def download(history: History) -> _Download:
+            file = folder / f"{next(numbers)}.parquet"
+            return _Download(file, quarantine.download(history, name, file))
+
+        return self._in_each(download)
+
+    def _replayable(self, contract: Contract, folder: Path) -> Path | None:
+        """A replay lands rows and closes them in one transaction, so both must be in one database."""
+        found = {database: each for database, each in self._downloads(contract.name, folder).items() if each.rows}
+        for database, download in found.items():
+            if database.lower() != contract.database.lower():
                 raise ContractError(
-                    f"{contract.name} has {plural(len(rows), 'row')} in quarantine in the database {database}, from "
-                    f"before it moved to {contract.database}. Export and load them as a file, then discard them."
+                    f"{contract.name} has {plural(download.rows, 'row')} in quarantine in the database {database}, "
+                    f"from before it moved to {contract.database}. Export and load them as a file, then discard them."
                 )
-        return [row for rows in found.values() for row in rows]
+        return next((download.file for download in found.values()), None)
 
     def _in_each(
         self, work: Callable[[History], Answer], write: bool = False, table: str | None = None
@@ -187,16 +204,34 @@ class Quarantine:
             names = [*(column.name for column in contract.columns), *ledger.shape(history, contract).columns]
         return [*{name.lower(): name for name in names if name not in (BATCH_ID, LOADED_AT)}.values()]
 
-    def _closed_since_export(self, contract: Contract, cells: Sequence[Cells], path: Path) -> builtins.list[Check]:
+    def _with_fixes(
+        self, contract: Contract, open_rows: Path | None, path: Path, folder: Path
+    ) -> tuple[Path | None, builtins.list[Check]]:
+        """A file of the export's open rows as their owner left them, and a note on its other rows."""
+        with scratch() as con:
+            fixes = Fixes(con, path, raw_values.rows_in([open_rows] if open_rows else []))
+            notes = self._closed_since_export(contract, fixes, path)
+            if not open_rows or not fixes.size:
+                return None, notes
+            known = [*self._columns(contract.name), *fixes.columns]
+            names, added = export_layout.data_headings(fixes.headings, known, path.suffix.lower())
+            if added:  # such as the owner's notes, which must not become columns of the warehouse
+                left_out = ", ".join(added)
+                log.warning(
+                    "%s has columns that %s doesn't, which are left out: %s", path.name, contract.name, left_out
+                )
+            fixed = folder / "fixed.parquet"
+            replay_rows.write(con, fixes.applied(names), fixed)
+        return fixed, notes
+
+    def _closed_since_export(self, contract: Contract, fixes: Fixes, path: Path) -> builtins.list[Check]:
         """Refuses a file that is no export of this table."""
-        ids = Counter(record.get(sheets.ID) for record in cells)
-        if None in ids or max(ids.values(), default=1) > 1:
-            raise ContractError(
-                f"Each row of {path.name} needs its own {sheets.ID}, as exported. Remove added or copied rows."
-            )
+        ids = fixes.ids_not_open()
+        if not ids:
+            return []
         with self._history(contract.database) as history:
-            statuses = quarantine.statuses(history, contract.name, history.db.texts([*map(str, ids)]))
-        if cells and not statuses:
+            statuses = quarantine.statuses(history, contract.name, history.db.texts(ids))
+        if len(ids) == fixes.size and not statuses:
             raise ContractError(
                 f"No row of {path.name} is from the quarantine of {contract.name}. Name the table that it came from."
             )
@@ -204,41 +239,41 @@ class Quarantine:
         found = f"not sent, as they were closed since {path.name} was exported: {', '.join(closed)}"
         return [Check("closed", "closed", "skipped", found=found, kind="gate")] if closed else []
 
-    def _with_fixes(
-        self, table: str, rows: dict[str, RejectedRow], cells: Sequence[Cells], path: Path
-    ) -> builtins.list[RejectedRow]:
-        known = [*self._columns(table), *dict.fromkeys(name for row in rows.values() for name in row.values)]
-        suffix = path.suffix.lower()
-        names, added = sheets.data_headings(cells[0] if cells else (), known, suffix)
-        if added and rows:  # such as the owner's notes, which must not become columns of the warehouse
-            log.warning("%s has columns that %s doesn't, which are left out: %s", path.name, table, ", ".join(added))
-        fixed = []
-        for record in cells:
-            if row := rows.get(str(record[sheets.ID])):
-                edited = {name: record[heading] for heading, name in names.items()}
-                fixed.append(row._replace(values=sheets.fixed(row, edited, suffix)))
-        return fixed
+
+def as_frame(rows: Sequence[RejectedRow]) -> pd.DataFrame:
+    """The raw values, then what is known about each row."""
+    import pandas as pd
+
+    names = dict.fromkeys(name for row in rows for name in row.values)
+    columns = {export_layout.heading(name): [row.values.get(name) for row in rows] for name in names}
+    columns |= {heading: [getattr(row, field) for row in rows] for heading, field in export_layout.ABOUT.items()}
+    # As objects, so that a whole number beside a null doesn't become a float.
+    return pd.DataFrame({name: pd.Series(v, dtype=object if None in v else None) for name, v in columns.items()})
 
 
-def _were_screened(contract: Contract, rows: Sequence[RejectedRow]) -> bool:
-    kinds = {row.was_screened for row in rows}
-    if len(kinds) > 1:
+def _were_screened(contract: Contract, rows: Selection) -> bool:
+    if 0 < rows.screened < rows.size:
         raise ContractError(
             f"Of the rejected rows of {contract.name}, some were loaded and some screened for another loader. "
             "Export them, and replay a file for each kind: `dq batches` tells them apart by their `_batch`."
         )
-    return kinds == {True}
+    return rows.screened > 0
 
 
-def _not_sent(contract: Contract, test: str, rows: Sequence[RejectedRow], why: str) -> list[Check]:
-    if not rows:
+def _nothing_sent(contract: Contract, call: Call) -> Result:
+    result = Result(contract.name, "passed", 0, 0, 0, [], contract.owner, "replay")
+    if not call.screens:
+        return result
+    import pyarrow as pa
+
+    return replace(result, accepted=pa.table({}))
+
+
+def _not_sent(contract: Contract, test: str, rows: Unsent, why: str) -> list[Check]:
+    count, places = rows
+    if not count:
         return []
-    found = f"{plural(len(rows), 'row')} not sent: {why}. Fix it in an export, or discard it"
-    places = tuple(sorted(row.place for row in rows)[:3])
-    count = len(rows)
+    found = f"{plural(count, 'row')} not sent: {why}. Fix it in an export, or discard it"
     return [
         Check(test, test, "quarantine", [], count, count, contract.owner, found=found, examples=places, kind="gate")
     ]
-
-
-as_frame = sheets.frame

@@ -17,6 +17,7 @@ _MARK = os.urandom(8).hex()
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _LONG_NUMBER = r"-?[0-9][0-9.eE+-]{15,}|-?[0-9.]+[eE][+-]?[0-9]{3,}"
 # A nested value, or a number that DuckDB doesn't print as Python does. Most rows have neither, and are spared the care.
+# N, I, n and i start NaN and Infinity, but for `null`.
 _NEEDS_CARE = r"""regexp_matches(raw_values, '":\s*-?(?:[\[{NIni][^u]|0\.0000|[0-9.]{16}|[0-9.]+[eE])')"""
 
 # A file of rejected rows is read a few times and removed, so it isn't worth compressing.

@@ -7,15 +7,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 from python_gate.change import Change
-from python_gate.job import RejectedRow
 from python_gate.project import quarantine_uri
-from python_gate.store import quarantine, sheets
+from python_gate.store import quarantine
 from python_gate.store.history import History
 from python_gate.temporary import TemporaryFolder
 
@@ -23,13 +22,15 @@ if TYPE_CHECKING:
     from pyarrow.fs import S3FileSystem
 
 _UNFINISHED = "export_uri is not null and exported_at is null"
+_ID = "_reject_id"  # the heading in the files of release 0.1.0
 
 
 class Export(NamedTuple):
     run_id: str
     table: str
     uri: str
-    rows: Sequence[RejectedRow]
+    rows: int
+    download: Path  # has the rows
 
 
 def file_uri(change: Change, project_folder: Path) -> str | None:
@@ -53,28 +54,31 @@ def any_unfinished(history: History) -> bool:
     return bool(history.db.rows(f"select 1 from {history.table('runs')} where {_UNFINISHED} limit 1"))
 
 
-def unfinished(history: History) -> list[Export]:
+def unfinished(history: History, folder: Path) -> list[Export]:
+    """Their rows are downloaded to the folder."""
     if not history.exists:
         return []
     db = history.db
     runs = db.rows(f"select run_id, table_name, export_uri from {history.table('runs')} where {_UNFINISHED}")
-    return [
-        Export(run_id, table, uri, quarantine.rows(history, table, f"run_id = {db.dialect.literal(run_id)}"))
-        for run_id, table, uri in runs
-    ]
+    found = []
+    for number, (run_id, table, uri) in enumerate(runs):
+        download = folder / f"{number}.parquet"
+        rows = quarantine.download(history, table, download, f"run_id = {db.dialect.literal(run_id)}")
+        found.append(Export(run_id, table, uri, rows, download))
+    return found
 
 
-def publish(export: Export) -> None:
-    """Write the file, or remove it when all its rows have been pruned."""
+def publish(export: Export, write: Callable[[Path], None]) -> None:
+    """Write the file, or remove it when all its rows have been pruned. `write` makes it at a local path."""
     if export.uri.startswith("s3://"):
-        _publish_to_s3(export)
+        _publish_to_s3(export, write)
     elif export.rows:
-        sheets.write(export.rows, Path(export.uri))
+        write(Path(export.uri))
     else:
         Path(export.uri).unlink(missing_ok=True)
 
 
-def _publish_to_s3(export: Export) -> None:
+def _publish_to_s3(export: Export, write: Callable[[Path], None]) -> None:
     """The URI may be an earlier release's, so this takes what `quarantine_uri.parse` refuses."""
     from pyarrow import fs
 
@@ -84,7 +88,7 @@ def _publish_to_s3(export: Export) -> None:
     if export.rows:
         # An error while Parquet is written straight to S3 would publish a valid file with some of the rows.
         with TemporaryFolder() as folder:
-            sheets.write(export.rows, local := folder / "rows.parquet")
+            write(local := folder / "rows.parquet")
             fs.copy_files(str(local), key, source_filesystem=fs.LocalFileSystem(), destination_filesystem=s3)
     elif s3.get_file_info(key).is_file:
         s3.delete_file(key)
@@ -108,15 +112,15 @@ def _holds_rows_of(s3: S3FileSystem, key: str, run_id: str) -> bool:
 
     try:
         with s3.open_input_file(key) as file:
-            rows = parquet.ParquetFile(file).read([sheets.ID]).to_pydict()
+            rows = parquet.ParquetFile(file).read([_ID]).to_pydict()
     except (OSError, ArrowException):  # not there, not ours to read, or not Parquet
         return False
-    return any(str(reject_id).startswith(f"{run_id}-") for reject_id in rows.get(sheets.ID, []))
+    return any(str(reject_id).startswith(f"{run_id}-") for reject_id in rows.get(_ID, []))
 
 
 def mark_finished(history: History, export: Export) -> None:
     """Unless rows were pruned while the file was written."""
     literal = history.db.dialect.literal
     of_run = f"run_id = {literal(export.run_id)} and table_name = {literal(export.table)}"
-    is_whole = f"(select count(*) from {history.table('rejected_rows')} where {of_run}) = {len(export.rows)}"
+    is_whole = f"(select count(*) from {history.table('rejected_rows')} where {of_run}) = {export.rows}"
     history.db.rows(f"update {history.table('runs')} set exported_at = current_timestamp where {of_run} and {is_whole}")

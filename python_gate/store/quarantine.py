@@ -6,6 +6,7 @@ import datetime as dt
 import json
 from collections.abc import Sequence
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 from python_gate import sql
@@ -121,21 +122,32 @@ def _missing(history: History, result: Result, added: Relation) -> Relation:
     return history.db.keep(f"{query} where nth > coalesce(copies, 0)").relation
 
 
-def rows(history: History, table: str, condition: str = IS_OPEN) -> list[RejectedRow]:
-    """In the order in which they arrived. An id ends in its row's number."""
+def rows(history: History, table: str) -> list[RejectedRow]:
+    """The open ones."""
     if not history.exists:
         return []
-    found = history.db.rows(f"""
-        select reject_id, reject_reason, place, {history.db.dialect.microseconds("rejected_at")},
-            batch_id, batch_number, malformed_line, spellings, raw_values, {loads.IS_SCREENED}
-        from {loads.rejects(history, table)} rejects where {condition}
-        order by rejected_at, batch_number, run_id, length(reject_id), reject_id
-    """)
+    found = history.db.rows(_in_order(history, table, IS_OPEN))
     times = {at: time(at) for at in {row[3] for row in found}}
     return [
         RejectedRow(reject_id, reason, place, times[at], *about, decoded(values or "{}"), screened)  # type: ignore[call-arg]
         for reject_id, reason, place, at, *about, values, screened in found
     ]
+
+
+def download(history: History, table: str, file: Path, condition: str = IS_OPEN) -> int:
+    """Write rows to a Parquet file, which can be read once the warehouse is let go. Gives their number."""
+    return history.db.write_parquet(_in_order(history, table, condition), file) if history.exists else 0
+
+
+def _in_order(history: History, table: str, condition: str) -> str:
+    """The fields of `RejectedRow`, in the order in which the rows arrived. An id ends in its row's number."""
+    return f"""
+        select reject_id as id, reject_reason as reason, place,
+            {history.db.dialect.microseconds("rejected_at")} as rejected_at,
+            batch_id, batch_number, malformed_line, spellings, raw_values, {loads.IS_SCREENED} as was_screened
+        from {loads.rejects(history, table)} rejects where {condition}
+        order by rejected_at, batch_number, run_id, length(reject_id), reject_id
+    """
 
 
 def has_screened_rows(history: History, table: str) -> bool:

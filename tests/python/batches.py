@@ -1,7 +1,9 @@
 """Stages data as the gate does, and reads the batch back into plain values."""
 
+import json
 from contextlib import closing
 from dataclasses import dataclass
+from decimal import Decimal
 
 import duckdb
 
@@ -9,7 +11,7 @@ from python_gate import sql
 from python_gate.batch import MALFORMED, ROW, Batch
 from python_gate.contract import Column, Contract, Settings
 from python_gate.inputs import stage
-from python_gate.inputs.replays import typed_again
+from python_gate.inputs.replays import source_of, typed_again
 from python_gate.store.quarantine import decoded
 
 DATABASE = duckdb.connect()
@@ -56,9 +58,25 @@ def read(data, columns=None, *, stored=None, remembered=None, replay=False, **se
     declared = contract(columns, **settings)
     with DATABASE.cursor() as con:
         if replay:
-            return unpack(typed_again(data, declared, con, stored or {}, remembered or {}), con)
+            return unpack(typed_again(as_rejected(data, con), declared, con, stored or {}, remembered or {}), con)
         with closing(stage(data, declared, con)) as staged:
             return unpack(staged.typed(stored or {}, remembered or {}), con)
+
+
+def as_rejected(records, con):
+    """The source that a replay makes of these raw values."""
+    texts = [as_json(record) for record in records]
+    rows = f"select unnest($1) as raw_values, generate_subscripts($1, 1)::bigint as {ROW}"
+    con.execute(f"create temp table rejected as {rows}", [texts])
+    return source_of(con, "rejected", list(records[0]))
+
+
+def as_json(value):
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{json.dumps(key)}:{as_json(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(as_json, value)) + "]"
+    return str(value) if isinstance(value, Decimal) else json.dumps(value)
 
 
 def unpack(batch, con):

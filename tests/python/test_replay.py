@@ -159,12 +159,12 @@ def test_copies_of_a_key_from_different_batches_are_judged_together(gate, made):
     assert set(gate.quarantined("s.unique_ids")["reject_reason"]) == {"unique(id)"}
 
 
-def test_rows_that_another_run_closed_meanwhile_do_not_land(gate, made, monkeypatch):
+def test_rows_that_another_run_closed_meanwhile_do_not_land(gate, made, tmp_path, monkeypatch):
     gate.load("s.merged", [row(1, 1, "mon")])
     add_parents(made, 1)
     quarantine = gate.quarantine
-    open_rows = quarantine.rows("s.merged")
-    monkeypatch.setattr(quarantine, "_replayable", lambda contract: open_rows)
+    open_rows = quarantine._replayable(gate.project.source("s.merged"), tmp_path)
+    monkeypatch.setattr(quarantine, "_replayable", lambda contract, folder: open_rows)
     quarantine.discard("s.merged", "no use")
     with pytest.raises(WarehouseError, match="replay again"):
         quarantine.replay("s.merged")
