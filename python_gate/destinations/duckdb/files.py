@@ -22,6 +22,7 @@ _STORAGE_VERSION = "v1.5.0"  # most tools that read a warehouse can't open a new
 # DuckDB says who holds a file only in the words of its error.
 _HELD = re.compile(r"Conflicting lock is held in (.*?\(PID \d+\))|already open in\s+(.*?\(PID \d+\))")
 HELD_HERE = "Unique file handle conflict"
+_OPEN_FILES = "/proc/self/fd"  # on Linux
 _TURNS: dict[tuple[int, Path | None], threading.Lock] = {}
 
 
@@ -46,6 +47,20 @@ def turn_at(path: Path | None) -> Iterator[None]:
         yield
     finally:
         turn.release()
+
+
+def may_be_open_here(path: Path) -> bool:
+    """False only if the system lists this process's open files, and this is none of them. Attaching takes longer."""
+    try:
+        wanted = path.stat()
+        handles = os.listdir(_OPEN_FILES)
+    except OSError:
+        return True
+    for handle in handles:
+        with suppress(OSError):  # it has been closed since
+            if os.path.samestat(os.fstat(int(handle)), wanted):
+                return True
+    return False
 
 
 def attach(con: Connection, database: Database, write: bool, deadline: float) -> None:

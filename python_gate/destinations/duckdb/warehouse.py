@@ -155,7 +155,7 @@ class Warehouse:
     def _borrow(self) -> Connection | None:
         """If the caller's own code has the file open, a second connection to its database is the only way in."""
         path = self.database.path
-        if path is None or not self.exists:
+        if path is None or not self.exists or not files.may_be_open_here(path):
             return None
         with files.turn_at(path), closing(self._workbench.cursor()) as con:
             if not self._is_open_in_this_process(con):
