@@ -16,6 +16,10 @@ EXAMPLE = re.compile(r"### (\w+)\n.*?```yaml\n(.*?)```\n```csv\n(.*?)```\nFailur
 EXAMPLES = EXAMPLE.findall((ROOT / "docs/checks.md").read_text())
 
 
+def first_block(page, kind):
+    return re.search(f"```{kind}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+
+
 def test_every_check_has_an_example():
     assert sorted(name for name, *_ in EXAMPLES) == sorted(path.stem for path in ROOT.glob("macros/checks/*.sql"))
 
@@ -95,9 +99,13 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readmes_call_prints_what_it_shows(tmp_path):
-    readme = (ROOT / "README.md").read_text()
-    model, schema, script, output = (
-        re.search(f"```{kind}\n(.*?)```", readme, re.DOTALL)[1] for kind in ("sql", "yaml", "python", "text")
-    )
+    model, schema, script, output = (first_block("README.md", kind) for kind in ("sql", "yaml", "python", "text"))
     make_project(tmp_path, files={"models/stg_sales.sql": model, "models/schema.yml": schema}, package=False)
     assert run(tmp_path, "python", "-c", script).stdout == output
+
+
+def test_the_python_pages_call_prints_what_it_shows(tmp_path):
+    contract = first_block("docs/contracts.md", "yaml")
+    make_project(tmp_path, files={"models/sources.yml": contract}, package=False)
+    printed = run(tmp_path, "python", "-c", first_block("docs/python.md", "python")).stdout
+    assert printed == first_block("docs/python.md", "text")
