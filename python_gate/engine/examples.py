@@ -28,12 +28,15 @@ class Labels(NamedTuple):
     sensitive: Sensitive
     key: Sequence[str] = ()  # identifies a row to its owner, so it comes first
     place: str = "null"  # SQL for where a row came from
+    shifted: Sequence[str] = ()  # flags of sensitive values that don't fit: the row's cells may have moved
 
     @classmethod
     def of_batch(cls, load: Loading) -> Labels:
         columns = {lower: Label(column.name, column.name) for lower, column in load.columns.items()}
         columns |= {lower: Label(field.name, field.raw) for lower, field in load.fields.items()}
-        return cls(columns, load.contract.sensitive, [column.lower() for column in load.key], load.batch.place)
+        marked = (load.fields.get(column.name.lower()) for column in load.contract.columns if column.sensitive)
+        shifted = [field.misfit for field in marked if field and field.misfit]
+        return cls(columns, load.contract.sensitive, [column.lower() for column in load.key], load.batch.place, shifted)
 
     def visible(self, test: PlannedTest, columns: Sequence[str]) -> list[str]:
         sensitive = self.sensitive.for_test(test.test)
@@ -49,10 +52,15 @@ def illustrated(marked: Marked, labels: Labels) -> dict[PlannedTest, Outcome]:
     context = {test: labels.visible(test, [*labels.key, *labels.columns])[:_SAMPLE_COLUMNS] for test in own_columns}
     wanted = list(dict.fromkeys(column for test in own_columns for column in (*context[test], *own_columns[test])))
     numbers = sorted({number for test in own_columns for number in outcomes[test].first_rows})
-    records = marked.marks.records(numbers, [labels.columns[column].raw for column in wanted], labels.place)
-    texts = {number: dict(zip(wanted, record.values, strict=True)) for number, record in records.items()}
+    read = [*(labels.columns[column].raw for column in wanted), *labels.shifted]
+    records = marked.marks.records(numbers, read, labels.place)
+    texts = {
+        number: dict(zip([*wanted, *labels.shifted], each.values, strict=True)) for number, each in records.items()
+    }
 
     def values(number: int, columns: Sequence[str]) -> dict[str, str | None]:
+        if any(texts[number][flag] == "true" for flag in labels.shifted):
+            return {}
         return {labels.columns[column].name: texts[number][column] for column in columns}
 
     for test, columns in own_columns.items():

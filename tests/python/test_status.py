@@ -1,18 +1,18 @@
 """`dq status`, and the facts of the report, on a history that the gate and dbt wrote."""
 
 import datetime as dt
-import gzip
 import json
 import re
 import shlex
 import shutil
 from dataclasses import replace
 
-import duckdb
 import pytest
-from projects import ROOT, query
+from projects import query
+from test_format_1 import KEPT, restore
 from troubled_shop import CARD, Shop, ago, load, orders
 
+from python_gate import Gate
 from python_gate.contract import Column, Contract
 from python_gate.outputs.problems import problems
 from python_gate.outputs.report import report
@@ -123,7 +123,7 @@ def test_a_test_of_the_stored_table_ends_no_block_and_no_hold_back(shop):
     assert standing(shop, "revenue") == [("held back", 0)]
     assert found(shop, "revenue")[0].owners == ["finance", "audit"]
     assert reported(shop, "revenue")["checks"][0]["latest"] == {"new version": "fail", "stored table": "pass"}
-    assert found(shop, "broken")[1].summary == "1 test could not run. The table may not be built yet."
+    assert [problem.kind for problem in found(shop, "broken")] == ["not built"]
 
 
 def test_a_failing_test_stays_until_it_passes_and_keeps_its_start(shop):
@@ -272,12 +272,10 @@ def test_a_column_that_came_with_sensitive_data_is_not_named(shop):
     assert "ann@b.c" not in json.dumps(reported(shop, "s.returns", marked))
 
 
-def test_a_history_of_format_1_is_read(shop, tmp_path):
-    with gzip.open(ROOT / "tests/python/format_1/warehouse.duckdb.gz") as packed, open(tmp_path / "old", "wb") as file:
-        shutil.copyfileobj(packed, file)
-    project = shop.gate.project._replace(tables={"s.appended": Contract("s.appended")})
-    with duckdb.connect(tmp_path / "old") as con:
-        con.execute("use dq")
+def test_a_history_of_format_1_is_read(tmp_path):
+    gate = Gate(restore(shutil.copytree(KEPT / "project", tmp_path / "project")))
+    project = gate.project._replace(tables={"s.appended": Contract("s.appended")})
+    with gate.history() as con:
         [table] = facts(project, con, problems(project, con, ago(0)), ago(0))["tables"]
     assert table["quarantine"]["rows"] == 15 and table["batches"][0]["undo"].startswith("dq undo s.appended ")
 

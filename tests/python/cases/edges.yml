@@ -268,3 +268,11 @@ many_skips_read_as_one:
   columns: {a: {data_tests: [not_null, unique]}, b: {data_tests: [not_null]}}
   steps:
     - {csv: "", says: ["SKIPPED 3 checks"]}
+
+a_row_whose_cells_have_moved_shows_no_value:
+  columns:
+    name: &secret_text {data_type: varchar, config: {meta: {dq: {sensitive: true}}}}
+    tier: {data_type: varchar, data_tests: [{accepted_values: {arguments: {values: [a]}}}]}
+    pin: {<<: *secret_text, data_type: integer}
+  steps:
+    - {csv: "name,tier,pin\nSmith, ZQ-Jo,a\nAmy,gold,1\n", expect: {status: blocked}, hides: [ZQ-Jo], says: [gold]}
