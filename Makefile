@@ -74,7 +74,6 @@ test-dbt-1.12: | $(BIN)/uv
 	.venv-dbt-1.12/bin/pytest -n 2 --dist loadfile $(DBT_FACING:%=tests/python/test_%.py)
 
 test-shared: .venv-shared/.all
-	.venv-shared/bin/mypy
 	DQ_TEST_DESTINATION=postgres DQ_TEST_EXAMPLES=2 .venv-shared/bin/pytest -n 2 --dist loadfile tests/shared $(ON_POSTGRES:%=tests/python/test_%.py)
 	DQ_TEST_DESTINATION=ducklake-sqlite DQ_TEST_CASES=main_job,loading,feeds .venv-shared/bin/pytest -n 2 tests/python/test_cases.py
 

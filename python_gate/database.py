@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from python_gate.batch import Batch, Fingerprint
 from python_gate.contract import Column, Contract, Place, Project, Test
+from python_gate.errors import SqlError
 from python_gate.job import Job, TableShape
 from python_gate.result import Verdict
 from python_gate.sql import Dialect, Predicate, Relation
@@ -152,6 +153,16 @@ class Destination(Protocol):
 
     def connect(self, reads_other_tables: bool = False) -> AbstractContextManager[Db]:
         """Other databases, which may be locked, are within reach only if the call may read them."""
+
+
+def columns_if_any(db: Db, relation: Relation) -> dict[str, str]:
+    """`Db.columns`, by way of `describe`."""
+    try:
+        return db.describe(relation)
+    except SqlError as error:
+        if error.kind == "mismatch":
+            return {}
+        raise
 
 
 def survives(db: Db, rows: Relation, column: str, old: str, new: str) -> bool:

@@ -123,14 +123,21 @@ def _refuse_if_impossible(undoing: Undoing, target: str | None) -> None:
         )
         advice = f"Also, {gone}. Load corrected data instead." if gone else f"Undo that one first: `{command}`"
         raise GateError(f"{start}: {cause}. Nothing was changed.\n{advice}")
-    definition = undoing.shape.definition
-    for constraint, in_use in definition.in_use.items() if definition.cascades else ():
-        if undoing.db.rows(f"select 1 from {undoing.contract.relation} where {undoing.is_own} and {in_use} limit 1"):
-            raise GateError(f"{start}: its rows are referred to by {constraint}. Undo or delete the rows there first.")
+    _refuse_cascade(undoing, start)
     if unfitting := undoing.unfitting_columns():
         gone = f"the rows that would return don't fit the type that {unfitting[0]} has now"
     if gone:
         raise GateError(f"{start}: {gone}. Nothing was changed.\nLoad corrected data instead.")
+
+
+def _refuse_cascade(undoing: Undoing, start: str) -> None:
+    """Any other foreign key refuses by itself."""
+    definition = undoing.shape.definition
+    if not definition.cascades:
+        return
+    for constraint, in_use in definition.in_use.items():
+        if undoing.db.rows(f"select 1 from {undoing.contract.relation} where {undoing.is_own} and {in_use} limit 1"):
+            raise GateError(f"{start}: its rows are referred to by {constraint}. Undo or delete the rows there first.")
 
 
 def _broken_tests(undoing: Undoing) -> dict[str, str]:

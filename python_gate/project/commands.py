@@ -17,6 +17,8 @@ from python_gate.result import Verdict
 from python_gate.temporary import TemporaryFolder
 
 _DBT = "dbt.cli.main"
+# A quarter of a short run of dbt is Python looking for garbage.
+SELDOM_COLLECTS = "import atexit, gc; gc.set_threshold(200_000); atexit.register(gc.freeze)"
 
 
 def options_for(folder: Path, profiles_dir: Path, target: str | None, variables: Mapping[str, Any]) -> list[str]:
@@ -43,7 +45,8 @@ def run_dbt(program: list[str], options: list[str], folder: Path, work: Path) ->
     quiet = ["--no-send-anonymous-usage-stats", "--no-use-colors", "--log-format", "text", "--log-level-file", "none"]
     paths = ["--target-path", str(work / "target"), "--log-path", str(work)]
     # With `-m`, Python would look in the project's folder first, and take a user's `random.py` for its own.
-    start = "import runpy, sys; del sys.path[0]; runpy.run_module(sys.argv.pop(1), run_name='__main__')"
+    start = f"{SELDOM_COLLECTS}; import runpy, sys; del sys.path[0]; "
+    start += "runpy.run_module(sys.argv.pop(1), run_name='__main__')"
     command = [sys.executable, "-W", "ignore", "-c", start, *program, *options, *quiet, *paths]
     environment = {**os.environ, "PYTHONIOENCODING": "utf-8"}
     done = subprocess.run(

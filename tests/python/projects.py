@@ -11,12 +11,17 @@ import duckdb
 import servers
 import yaml
 
+from python_gate.project.commands import SELDOM_COLLECTS
+
+START_DBT = "from dbt.cli.main import cli; cli(prog_name='dbt')"  # as its own script does
 ROOT = Path(__file__).resolve().parents[2]
 
 
 def run(folder, program, *args, env=None, **options):
     """Run `dbt` or `dq` of this environment."""
     command = [str(Path(sys.executable).with_name(program)), *map(str, args)]
+    if program == "dbt":
+        command[:1] = [sys.executable, "-c", f"{SELDOM_COLLECTS}; import sys; del sys.path[0]; {START_DBT}"]
     environment = {**os.environ, "DO_NOT_TRACK": "1", **(env or {})}
     return subprocess.run(command, cwd=folder, env=environment, text=True, capture_output=True, **options)
 

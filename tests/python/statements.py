@@ -7,6 +7,7 @@ With `kill` it dies after that statement. With `interrupt` it gets Ctrl-C there,
 What each child left is copied to FOLDER/n.
 """
 
+import gc
 import itertools
 import os
 import shutil
@@ -73,13 +74,15 @@ def child(how, gate, code, nth):
 
 def main(how, folder, code):
     # Imported once, before the children are forked.
+    import filelock  # noqa: F401
     import pandas  # noqa: F401
 
     from python_gate import Gate
     from python_gate.project.macros import macros
 
     gate = Gate()
-    assert gate.project.tables and macros().history_tables()
+    assert gate.project.tables and macros().history_ddl("dq")
+    gc.freeze()  # or each child would copy all of its memory
     before = Path("warehouse.duckdb").read_bytes()
     for nth in itertools.count(1):
         Path("warehouse.duckdb.wal").unlink(missing_ok=True)

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from projects import make_project, query, run, table, write
+from projects import connect, make_project, query, run, table, write
 from test_format_1 import KEPT, restore
 
 from python_gate import Gate
@@ -56,18 +56,18 @@ def at_each_statement(how, project, folder, code):
 
 def story(folder, name):
     """The table, the quarantine and the history, without what differs from run to run."""
-    if not query(folder, "from information_schema.tables where table_schema = 'dq'"):
-        return query(folder, "select table_name from information_schema.tables")
     landed = "status in ('passed', 'warned', 'quarantined')"
-    return [
-        query(folder, f"select * exclude (_batch_id, _loaded_at) from raw.{name} order by all"),
-        query(folder, "select count(*) from raw.parents"),
-        query(folder, "select raw_values, status from dq.rejected_rows order by all"),
-        query(folder, f"select command, loaded from dq.runs where {landed} order by all"),
-        query(folder, "select table_name from information_schema.tables order by all"),
-        query(folder, "select row_key from dq.removals order by all"),
-        query(folder, "select run_id from dq.check_results except select run_id from dq.runs"),
+    queries = [
+        f"select * exclude (_batch_id, _loaded_at) from raw.{name} order by all",
+        "select count(*) from raw.parents",
+        "select raw_values, status from dq.rejected_rows order by all",
+        f"select command, loaded from dq.runs where {landed} order by all",
+        "select row_key from dq.removals order by all",
+        "select run_id from dq.check_results except select run_id from dq.runs",
     ]
+    with connect(folder) as con:
+        tables = con.execute("select table_name from information_schema.tables order by all").fetchall()
+        return [con.execute(each).fetchall() for each in queries] + tables if ("runs",) in tables else tables
 
 
 def assert_all_or_nothing(project, folder, name, code, can_repeat=True):

@@ -17,7 +17,7 @@ import duckdb
 from python_gate import inputs, sql
 from python_gate.batch import ROW, Batch, Fingerprint, reserved_name
 from python_gate.contract import Column, Contract, Database, Place, Project, Test
-from python_gate.database import Answer, Db, Extract, Item, Kept
+from python_gate.database import Answer, Db, Extract, Item, Kept, columns_if_any
 from python_gate.destinations.duckdb import definition
 from python_gate.destinations.duckdb.dialect import DUCKDB
 from python_gate.destinations.duckdb.session import Session
@@ -175,12 +175,7 @@ class DuckDb:
         return self.keep(f"""select unnest(from_json({listed}, '["VARCHAR"]')) as value""").relation
 
     def columns(self, relation: Relation) -> dict[str, str]:
-        try:
-            return self.describe(relation)
-        except SqlError as error:
-            if error.kind == "mismatch":
-                return {}
-            raise
+        return columns_if_any(self, relation)
 
     def describe(self, relation: Relation) -> dict[str, str]:
         query = f"select * from {relation} limit 0"

@@ -16,7 +16,7 @@ import psycopg
 from python_gate import sql
 from python_gate.batch import ROW, Batch, Fingerprint
 from python_gate.contract import Column, Contract, Place, Project, Test
-from python_gate.database import Answer, Db, Extract, Item, Kept
+from python_gate.database import Answer, Db, Extract, Item, Kept, columns_if_any
 from python_gate.destinations.duckdb.db import DuckDb
 from python_gate.destinations.duckdb.files import lock_timeout
 from python_gate.destinations.postgres import aliases, copying, definition, staging, types
@@ -280,12 +280,7 @@ class PostgresDb:
         """A name is looked up first, as an error would end a writer's transaction."""
         if not relation.startswith("(") and self.rows(f"select to_regclass({POSTGRES.literal(relation)})") == [(None,)]:
             return {}
-        try:
-            return self.describe(relation)
-        except SqlError as error:
-            if error.kind == "mismatch":
-                return {}
-            raise
+        return columns_if_any(self, relation)
 
     def describe(self, relation: Relation) -> dict[str, str]:
         result = self._execute(f"select * from {relation} limit 0").pgresult

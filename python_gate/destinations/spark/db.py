@@ -16,7 +16,7 @@ from pyspark.logger import PySparkLogger
 from python_gate import sql
 from python_gate.batch import ROW, Batch, Fingerprint
 from python_gate.contract import Column, Contract, Place, Project, Test
-from python_gate.database import Answer, Db, Extract, Item, Kept
+from python_gate.database import Answer, Db, Extract, Item, Kept, columns_if_any
 from python_gate.destinations.spark import fingerprint, frames
 from python_gate.destinations.spark.dialect import SPARK
 from python_gate.errors import ContractError, SqlError, WarehouseError
@@ -153,12 +153,7 @@ class SparkDb:
         return Kept(name, count)
 
     def columns(self, relation: Relation) -> dict[str, str]:
-        try:
-            return self.describe(relation)
-        except SqlError as error:
-            if error.kind == "mismatch":
-                return {}
-            raise
+        return columns_if_any(self, relation)
 
     def describe(self, relation: Relation) -> dict[str, str]:
         with _worded():
