@@ -56,7 +56,9 @@ def screened(resource: DltResource, table: str, gate: Gate | None = None, **opti
         yield _records(rows, items) if are_records else rows
 
     # dlt has no public way to give one resource the hints of another.
-    hints: Any = {name: hint for name, hint in resource._hints.items() if name not in ("incremental", "validator")}
+    hints: Any = {
+        name: hint for name, hint in (resource._hints or {}).items() if name not in ("incremental", "validator")
+    }
     gated = DltResource.from_data(good_rows, resource.name, resource.section, hints)
     gated.source_name = resource.source_name
     return gated
