@@ -90,7 +90,7 @@ class Definition(NamedTuple):
     in_use: Mapping[str, Predicate] = {}  # each holds of a stored row that a foreign key refers to
     fixed: frozenset[str] = frozenset()  # the columns that must keep their type, as something is built on it
     is_view: bool = False
-    only_widens: bool = False  # a column's type may change only to a larger integer, or from float to double
+    keeps_wider_types: bool = False  # an undo can't give a column its old type again
     updates_in_place: bool = False  # a merge must, as deleting a row would set off a foreign key or a trigger
     cascades: bool = False  # deleting a row that is in use would change another table, and raise nothing
 

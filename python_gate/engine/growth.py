@@ -44,19 +44,9 @@ def new_types(
                 wanted[name] = _wider(db, shape.columns[name], field, by_itself)
     found = {}
     for name, kind in wanted.items():
-        if (
-            not kind
-            or kind == shape.columns[name]
-            or (shape.definition.only_widens and not _widens(shape.columns[name], kind))
-        ):
-            continue
-        if survives(db, contract.relation, name, shape.columns[name], kind):
+        if kind and kind != shape.columns[name] and survives(db, contract.relation, name, shape.columns[name], kind):
             found[name] = kind
     return found
-
-
-def _widens(old: str, new: str) -> bool:
-    return (old, new) == ("FLOAT", "DOUBLE") or (old in _WHOLE and new in _WHOLE[_WHOLE.index(old) : -1])
 
 
 def _wider(db: Db, stored: str, field: Field, batch: Batch) -> str | None:

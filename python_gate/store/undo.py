@@ -136,7 +136,7 @@ def _old_columns(undoing: Undoing, returning: Relation | None) -> Mapping[str, s
             has_value = f"{db.dialect.name(column)} is not null"
             is_free = not any(db.rows(f"select 1 from {rows} where {has_value} limit 1") for rows in parts)
         else:
-            is_free = not shape.definition.only_widens and all(
+            is_free = not shape.definition.keeps_wider_types and all(
                 survives(db, rows, column, shape.columns[column], old) for rows in parts
             )
         if is_free:

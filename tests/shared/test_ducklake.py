@@ -2,7 +2,7 @@
 
 import pytest
 import servers
-from projects import make_project, run, table, write
+from projects import make_project, query, run, table, write
 
 from python_gate import ContractError, Gate, WarehouseError
 
@@ -37,6 +37,17 @@ def test_a_lake_as_the_profiles_path(tmp_path):
     assert gate.check("s.orders", [{"id": 1}, {"id": 2}]).status == "blocked"
     assert gate.check("s.orders", [{"id": 5, "rowid": 1}]).status == "blocked"
     assert gate.undo("s.orders", first.batch_id, "a test").removed == 1
+
+
+def test_a_column_that_changes_its_type_keeps_every_value(tmp_path):
+    gate = Gate(make_project(tmp_path, [table("rates", dq={"load": "merge", "key": "id"})], on="ducklake-sqlite"))
+    gate.load("s.rates", [{"rate": number, "fee": 1, "id": number} for number in range(1000)])  # in a file
+    gate.load("s.rates", [{"rate": 7, "fee": 1, "id": 1000}])  # in the catalog
+    wider = gate.load("s.rates", [{"rate": 0.5, "fee": 1, "id": 1}, {"rate": 0.25, "fee": 1.5, "id": 1001}])
+    totals = "select count(fee), sum(rate) from raw.rates"
+    assert query(tmp_path, totals) == [(1002, sum(range(1000)) + 6.75)]
+    gate.undo("s.rates", wider.batch_id, "a test")
+    assert query(tmp_path, totals) == [(1001, sum(range(1000)) + 7)]
 
 
 def test_the_catalogs_password_comes_from_a_secret_and_stays_there(tmp_path, monkeypatch):

@@ -19,7 +19,7 @@ from python_gate.batch import ROW, Batch, Fingerprint, reserved_name
 from python_gate.contract import Column, Contract, Database, Place, Project, Test
 from python_gate.database import Answer, Db, Extract, Item, Kept, columns_if_any
 from python_gate.destinations.duckdb import definition
-from python_gate.destinations.duckdb.dialect import DUCKDB
+from python_gate.destinations.duckdb.dialect import DUCKDB, DUCKLAKE
 from python_gate.destinations.duckdb.session import Session
 from python_gate.errors import SqlError, SqlErrorKind
 from python_gate.inputs import fingerprint, raw_values
@@ -66,12 +66,12 @@ def _refusal(error: Exception, kind: SqlErrorKind, advice: str = "") -> SqlError
 
 class DuckDb:
     name = "DuckDB"
-    dialect: Dialect = DUCKDB
     has_transactions = True
     is_distributed = False
 
     def __init__(self, con: Connection, session: Session, database: Database, hold: Hold) -> None:
         self.con = con
+        self.dialect: Dialect = DUCKLAKE if database.lake else DUCKDB
         self.history_schema = sql.name(database.name, "dq")
         self.default_collation = session.collation
         self._session = session
@@ -185,7 +185,7 @@ class DuckDb:
 
     def shape(self, contract: Contract) -> TableShape:
         shape = definition.shape(self, contract)
-        return shape._replace(definition=shape.definition._replace(only_widens=True)) if self._database.lake else shape
+        return definition.in_lake(shape) if self._database.lake else shape
 
     def insert(self, table: Relation, rows: Sequence[Mapping[str, Any]]) -> None:
         """Rows go as one JSON value, which DuckDB reads many times faster than a list of literals."""

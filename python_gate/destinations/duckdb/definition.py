@@ -43,6 +43,13 @@ def shape(db: Db, contract: Contract) -> TableShape:
     return TableShape(columns, definition._replace(fixed=frozenset(map(str.lower, columns) if is_built_on else fixed)))
 
 
+def in_lake(table: TableShape) -> TableShape:
+    """There a column changes its type by being replaced, which would lose its `not null`."""
+    required = {name.lower() for name in table.columns if f"{name} NOT NULL" in table.definition.refuses}
+    fixed = table.definition.fixed | required
+    return table._replace(definition=table.definition._replace(fixed=fixed, keeps_wider_types=True))
+
+
 def _is_named(**names: str) -> str:
     return sql.all_of(f"lower({column}) = lower({sql.literal(name)})" for column, name in names.items())
 

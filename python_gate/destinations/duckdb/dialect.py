@@ -36,6 +36,19 @@ class _DuckDbDialect(Dialect):
         return [f"alter table {table} add column {self.name(name)} {kind}" for name, kind in columns.items()]
 
 
+class _DuckLakeDialect(_DuckDbDialect):
+    def retype(self, table: Relation, column: str, kind: str) -> str:
+        """DuckLake alters a type only to a larger one of its kind, so a new column takes the place of the old."""
+        name = self.name(column)
+        return f"""
+            alter table {table} add column _dq_retyped {kind};
+            update {table} set _dq_retyped = cast({name} as {kind});
+            alter table {table} drop column {name};
+            alter table {table} rename column _dq_retyped to {name}
+        """
+
+
 DUCKDB = _DuckDbDialect(
     "duckdb", quote_mark='"', text_type="varchar", time_type="timestamptz", double_type="DOUBLE", scans_once=False
 )
+DUCKLAKE = _DuckLakeDialect(**vars(DUCKDB))
