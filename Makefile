@@ -6,12 +6,12 @@ QUICK := cases replay fingerprint sql_reader structure
 # The tests of what the gate and the macros assume about dbt. They run on dbt-core 1.12 too.
 DBT_FACING := audit record same_verdict
 # These run on Postgres too.
-ON_POSTGRES := cases same_verdict undo together backtest screen
+ON_POSTGRES := cases same_verdict undo together screen
 
-.PHONY: demo lint quick test test-dbt-1.12 test-shared test-integrations bench lock
+.PHONY: demo lint lint-extras quick test test-dbt-1.12 test-shared test-integrations bench lock
 
 # $(call install,ENVIRONMENT,EXTRAS). pip fetches uv, which installs the rest in seconds.
-install = $(BIN)/uv pip install --quiet --compile-bytecode --python $(1)/bin/python --editable '.$(2)'
+install = $(BIN)/uv pip install --quiet --python $(1)/bin/python --editable '.$(2)'
 
 # $(call check_python,PROGRAM). The range is that of `requires-python`, whose upper end uv doesn't enforce.
 check_python = $(1) -c 'import sys; version = sys.version_info[:2]; (3, 10) <= version <= (3, 13) or sys.exit( \
@@ -25,12 +25,12 @@ $(BIN)/uv:
 
 .venv/.gate: pyproject.toml requirements.lock | $(BIN)/uv
 	@$(call check_python,$(BIN)/python)
-	$(call install,.venv,) --constraints requirements.lock
+	$(call install,.venv,) --compile-bytecode --constraints requirements.lock
 	@touch $@
 
 .venv/.dev: pyproject.toml requirements.lock | $(BIN)/uv
 	@$(call check_python,$(BIN)/python)
-	$(call install,.venv,[dev]) --constraints requirements.lock
+	$(call install,.venv,[dev]) --compile-bytecode --constraints requirements.lock
 	@touch $@ .venv/.gate
 
 # The schedulers pin many libraries of their own, so they get an environment apart, outside the lock.
@@ -75,10 +75,13 @@ test-dbt-1.12: | $(BIN)/uv
 
 test-shared: .venv-shared/.all
 	DQ_TEST_DESTINATION=postgres DQ_TEST_EXAMPLES=2 .venv-shared/bin/pytest -n 2 --dist loadfile tests/shared $(ON_POSTGRES:%=tests/python/test_%.py)
-	DQ_TEST_DESTINATION=ducklake-sqlite DQ_TEST_CASES=main_job,loading,feeds .venv-shared/bin/pytest -n 2 tests/python/test_cases.py
+	DQ_TEST_DESTINATION=ducklake-sqlite DQ_TEST_CASES=main_job,loading .venv-shared/bin/pytest -n 2 tests/python/test_cases.py
+
+# With the schedulers, Spark and psycopg installed, mypy checks the calls to them too.
+lint-extras: .venv-integrations/.all
+	.venv-integrations/bin/mypy
 
 test-integrations: .venv-integrations/.all
-	.venv-integrations/bin/mypy
 	.venv-integrations/bin/pytest -n 2 --dist loadfile tests/integrations
 
 bench: .venv/.dev

@@ -10,7 +10,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import duckdb
-import psycopg2
+import psycopg
 import pytest
 import warehouses
 import yaml
@@ -112,7 +112,7 @@ def test_the_documented_differences(duck, other, case):
 )
 def test_a_pattern_that_an_engine_lacks_is_an_error(duck, postgres, spark, pattern, refusing):
     for warehouse in (duck, postgres, spark):
-        with pytest.raises((duckdb.Error, psycopg2.DataError)) if warehouse.adapter == refusing else nullcontext():
+        with pytest.raises((duckdb.Error, psycopg.DataError)) if warehouse.adapter == refusing else nullcontext():
             assert failures_in(warehouse, "matches", {"column_name": "x", "pattern": pattern}, "varchar", ["a"]) == 0
 
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import duckdb
 from pyspark.sql import SparkSession
-from servers import Postgres
 
 from python_gate.project.macros import macros
 
@@ -67,6 +66,8 @@ def on_duckdb(folder):
 
 @contextmanager
 def on_postgres(_):
+    from servers import Postgres  # scripts that only start Spark import this file without tests/python
+
     server = Postgres("fsync=off", f"timezone={ZONE}", "statement_timeout=60s").start()
     try:
         output = {"type": "postgres", **server.login, "dbname": "postgres", "schema": "main", "threads": 2}
