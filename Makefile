@@ -8,10 +8,10 @@ DBT_FACING := audit record same_verdict
 # These run on Postgres too.
 ON_POSTGRES := cases same_verdict undo together screen
 
-.PHONY: demo lint lint-extras quick test test-dbt-1.12 test-shared test-integrations bench lock
+.PHONY: demo compiled lint lint-extras quick test test-dbt-1.12 test-shared test-integrations bench lock
 
 # $(call install,ENVIRONMENT,EXTRAS). pip fetches uv, which installs the rest in seconds.
-install = $(BIN)/uv pip install --quiet --python $(1)/bin/python --editable '.$(2)'
+install = $(BIN)/uv pip install --quiet --compile-bytecode --python $(1)/bin/python --editable '.$(2)'
 
 # $(call check_python,PROGRAM). The range is that of `requires-python`, whose upper end uv doesn't enforce.
 check_python = $(1) -c 'import sys; version = sys.version_info[:2]; (3, 10) <= version <= (3, 13) or sys.exit( \
@@ -25,12 +25,12 @@ $(BIN)/uv:
 
 .venv/.gate: pyproject.toml requirements.lock | $(BIN)/uv
 	@$(call check_python,$(BIN)/python)
-	$(call install,.venv,) --compile-bytecode --constraints requirements.lock
+	$(call install,.venv,) --constraints requirements.lock
 	@touch $@
 
 .venv/.dev: pyproject.toml requirements.lock | $(BIN)/uv
 	@$(call check_python,$(BIN)/python)
-	$(call install,.venv,[dev]) --compile-bytecode --constraints requirements.lock
+	$(call install,.venv,[dev]) --constraints requirements.lock
 	@touch $@ .venv/.gate
 
 # The schedulers pin many libraries of their own, so they get an environment apart, outside the lock.
@@ -46,6 +46,10 @@ LAKE := $(addsuffix ==1.5.5,duckdb duckdb-extension-ducklake duckdb-extension-sq
 	$(call install,.venv-shared,[dev]) --editable '.[dlt,postgres]' $(LAKE)
 	@touch $@
 
+# As an installed copy is. The tests start hundreds of processes, which may not be allowed to write bytecode.
+compiled: | $(BIN)/uv
+	@$(BIN)/python -m compileall -q python_gate
+
 demo: .venv/.gate
 	@$(BIN)/python examples/shop/demo.py
 
@@ -58,7 +62,7 @@ quick: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/pytest -q -n 2 --dist worksteal -m 'not runs_dbt' $(QUICK:%=tests/python/test_%.py)
 
-test: lint
+test: lint compiled
 	$(BIN)/python examples/shop/demo.py --load-only
 	$(BIN)/dbt build --quiet
 	$(BIN)/dq dictionary --check
@@ -69,11 +73,11 @@ test-dbt-1.12: export VIRTUAL_ENV := $(CURDIR)/.venv-dbt-1.12
 test-dbt-1.12: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-dbt-1.12
 	$(BIN)/uv pip install "$(CURDIR)" --overrides "$(CURDIR)/overrides-dbt-1.12.txt" --quiet
-	$(BIN)/uv pip install '.[dev]' --overrides overrides-dbt-1.12.txt --quiet
+	$(BIN)/uv pip install '.[dev]' --overrides overrides-dbt-1.12.txt --quiet --compile-bytecode
 	$(BIN)/uv pip freeze | grep '^dbt-core==1\.12\.'
 	.venv-dbt-1.12/bin/pytest -n 2 --dist loadfile $(DBT_FACING:%=tests/python/test_%.py)
 
-test-shared: .venv-shared/.all
+test-shared: .venv-shared/.all compiled
 	DQ_TEST_DESTINATION=postgres DQ_TEST_EXAMPLES=2 .venv-shared/bin/pytest -n 2 --dist loadfile tests/shared $(ON_POSTGRES:%=tests/python/test_%.py)
 	DQ_TEST_DESTINATION=ducklake-sqlite DQ_TEST_CASES=main_job,loading .venv-shared/bin/pytest -n 2 tests/python/test_cases.py
 
@@ -81,11 +85,10 @@ test-shared: .venv-shared/.all
 lint-extras: .venv-integrations/.all
 	.venv-integrations/bin/mypy
 
-test-integrations: .venv-integrations/.all
+test-integrations: .venv-integrations/.all compiled
 	.venv-integrations/bin/pytest -n 2 --dist loadfile tests/integrations
 
-bench: .venv/.dev
-	$(BIN)/python -m compileall -q python_gate  # as an installed copy is
+bench: .venv/.dev compiled
 	$(BIN)/python benchmarks/race.py
 
 lock: | $(BIN)/uv

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import io
 import os
 import sys
 import tempfile
@@ -18,7 +17,6 @@ import duckdb
 import psycopg
 import work
 import yaml
-from pyarrow import csv
 
 from python_gate import Gate
 
@@ -34,13 +32,15 @@ def seconds(call: Callable[[], Any]) -> float:
     return time.perf_counter() - started
 
 
-def bare_copy(server: Postgres, table: str, rows: Any) -> None:
-    text = io.BytesIO()
-    csv.write_csv(rows, text, csv.WriteOptions(include_header=False))
-    with psycopg.connect(**server.login, dbname="postgres") as con:
-        con.execute(f"create table if not exists {table} ({COLUMNS})")
-        with con.cursor().copy(f"copy {table} from stdin (format csv)") as copy:
-            copy.write(text.getbuffer())
+def bare_copy(server: Postgres, folder: str, rows: Any) -> None:
+    """DuckDB writes CSV quicker than pyarrow or pandas."""
+    path = Path(folder, "rows.csv")
+    duckdb.from_arrow(rows).write_csv(str(path), header=False)
+    with psycopg.connect(**server.login, dbname="postgres") as con, path.open("rb") as file:
+        con.execute(f"create table raw.copied ({COLUMNS})")
+        with con.cursor().copy("copy raw.copied from stdin (format csv)") as copy:
+            while block := file.read(2**20):
+                copy.write(block)
 
 
 def with_dlt(server: Postgres, folder: str, rows: Any) -> None:
@@ -58,7 +58,7 @@ def with_dlt(server: Postgres, folder: str, rows: Any) -> None:
 def race(server: Postgres, gate: Gate, folder: str, size: int, repeats: int) -> None:
     rows = duckdb.sql(data.orders(size)).to_arrow_table()
     racers = {
-        "A bare `COPY`": lambda: bare_copy(server, "raw.copied", rows),
+        "A bare `COPY`": lambda: bare_copy(server, folder, rows),
         "dlt, which tests nothing": lambda: with_dlt(server, folder, rows),
         "The gate, with types and four `not_null` tests": lambda: gate.load("light", rows),
         "The gate, with all tests of the race": lambda: gate.load("orders", rows),
