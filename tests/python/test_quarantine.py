@@ -3,9 +3,7 @@
 import csv
 import datetime as dt
 import json
-import logging
 import shutil
-import socket
 from decimal import Decimal
 
 import openpyxl
@@ -31,13 +29,6 @@ COLUMNS = {
 
 
 @pytest.fixture(scope="module")
-def port():
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        return free.getsockname()[1]
-
-
-@pytest.fixture(scope="module")
 def made(tmp_path_factory):
     fresh = [{"dq.freshness": {"arguments": {"column": "seen", "max_lag_hours": 2}}}]
     tables = [
@@ -46,7 +37,6 @@ def made(tmp_path_factory):
         table("merged", COLUMNS, {**KEEP, "load": "merge", "key": "id"}),
         table("timely", {**COLUMNS, "seen": "timestamp"}, {**KEEP, "min_rows": 2}, fresh),
         table("filed", COLUMNS, {**KEEP, "quarantine_uri": "rejects/day={run_date}"}),
-        table("remote", COLUMNS, {**KEEP, "quarantine_uri": "s3://rejects/shop"}),
     ]
     return make_project(tmp_path_factory.mktemp("quarantine"), tables)
 
@@ -247,36 +237,6 @@ def test_prune_removes_closed_rows_and_their_files(gate, made, capsys):
     assert list(pd.read_parquet(file)["id"]) == ["1"]
     assert dq(capsys, "prune", "--older-than", "1d", "--include-open")[1] == "Removed 1 row.\n"
     assert not file.exists()
-
-
-def test_a_failed_export_to_s3_is_finished_by_the_next_run(gate, port, monkeypatch, caplog):
-    from moto.server import ThreadedMotoServer
-    from pyarrow import fs, parquet
-
-    endpoint = f"http://127.0.0.1:{port}"
-    dummy = {
-        "ACCESS_KEY_ID": "dummy",
-        "SECRET_ACCESS_KEY": "dummy",
-        "REGION": "us-east-1",
-        "EC2_METADATA_DISABLED": "true",
-    }
-    for name, value in {**dummy, "ENDPOINT_URL": endpoint}.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    server = ThreadedMotoServer("127.0.0.1", port, verbose=False)
-    server.start()
-    try:
-        with caplog.at_level(logging.WARNING, "dq"):  # there is no bucket yet
-            assert gate.load("s.remote", [row(1), row(2, 9)], as_of=MONDAY).quarantined == 1
-        assert "the next run tries again" in caplog.text
-        s3 = fs.S3FileSystem(endpoint_override=endpoint, allow_bucket_creation=True)
-        s3.create_dir("rejects")
-        gate.load("s.items", [row(1)])
-        [file] = s3.get_file_info(fs.FileSelector("rejects/shop/run_date=2026-03-02"))
-        assert parquet.read_table(file.path, filesystem=s3)["parent"].to_pylist() == ["9"]
-        gate.quarantine.prune(dt.timedelta(0), include_open=True)
-        assert not s3.get_file_info(file.path).is_file
-    finally:
-        server.stop()
 
 
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])

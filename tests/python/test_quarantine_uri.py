@@ -72,7 +72,7 @@ def s3(endpoint, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy")
     monkeypatch.setenv("AWS_REGION", "us-east-1")
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    s3 = fs.S3FileSystem(endpoint_override=endpoint, allow_bucket_creation=True)
+    s3 = fs.S3FileSystem(endpoint_override=endpoint, allow_bucket_creation=True, allow_bucket_deletion=True)
     s3.create_dir("rejects")
     s3.delete_dir_contents("rejects")
     return s3
@@ -112,6 +112,16 @@ def test_each_batch_gets_its_own_object_until_it_is_pruned(gate, s3, name):
     assert objects(s3) == sorted(f"{PREFIXES[name][1]}/{file}" for file in files)
     prune(gate)
     assert objects(s3) == []
+
+
+def test_a_failed_export_to_s3_is_finished_by_the_next_run(gate, s3, caplog):
+    s3.delete_dir("rejects")
+    file = f"{DAY}/{reject(gate, 'bucket')}"
+    assert "the next run tries again" in caplog.text
+    s3.create_dir("rejects")
+    finish(gate)
+    assert objects(s3) == [file]
+    assert parquet.read_table(f"rejects/{file}", filesystem=s3)["n"].to_pylist() == ["bad"]
 
 
 @pytest.mark.parametrize(
