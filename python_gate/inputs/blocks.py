@@ -42,7 +42,7 @@ class Reader:
             quoted_strings_can_be_null=quotes_all,
         )
 
-    def table(self, file: BinaryIO, above: int, sort: Sort, allowance: Allowance, show: Callable[[int], None]) -> Any:
+    def table(self, file: BinaryIO, above: int, sort: Sort, allowance: Allowance, show: Callable[[int], object]) -> Any:
         """The rest of the file, which has so many lines `above` it. It has LINE only if some block was sorted."""
         tables = []
         starts = []

@@ -301,7 +301,7 @@ def _records(name: str, layout: _Layout, settings: Settings) -> lines.Records:
     return lines.Records(name, layout.splitter, width, spare, layout.repeats, settings)
 
 
-def _sorted(runs: Iterable[lines.Run], target: Path, layout: _Layout, show: Callable[[int], None]) -> str:
+def _sorted(runs: Iterable[lines.Run], target: Path, layout: _Layout, show: Callable[[int], object]) -> str:
     """Writes each record behind two more cells, LINE and MALFORMED, and gives SQL that scans that copy."""
     splitter = layout.splitter
     width = len(layout.header)

@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+from python_gate.result import printable
 
 QUIET_SECONDS = 2.0
 
 
 @contextmanager
-def counter(what: str) -> Iterator[Callable[[int], None]]:
-    due, shown = time.monotonic() + QUIET_SECONDS, False
-    on_terminal = bool(sys.stderr and sys.stderr.isatty())
+def counter(what: str) -> Iterator[Callable[[int], object]]:
+    """Yields a function that takes the number of rows read so far."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield lambda rows: None
+        return
+    from tqdm import tqdm
 
-    def show(rows: int) -> None:
-        nonlocal due, shown
-        if on_terminal and time.monotonic() >= due:
-            due, shown = time.monotonic() + 0.2, True
-            print(f"\rReading {what}: {rows:,} rows", end="", file=sys.stderr, flush=True)
-
-    try:
-        yield show
-    finally:
-        if shown:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+    line = "Reading {desc}: {n:,} rows"
+    with tqdm(desc=printable(what), bar_format=line, delay=QUIET_SECONDS, leave=False) as bar:
+        yield lambda rows: bar.update(rows - bar.n)

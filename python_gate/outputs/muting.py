@@ -13,7 +13,10 @@ Listener = Callable[[logging.LogRecord], None]
 # Apprise sends from a thread of its own, to which it hands the caller's context.
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 _APPRISE = logging.getLogger("apprise")
-_LOGGERS = (_APPRISE, logging.getLogger("urllib3.connectionpool"), logging.getLogger("urllib3.connection"))
+_LOGGERS = (
+    _APPRISE,
+    *(logging.getLogger(f"urllib3.{name}") for name in ("connectionpool", "connection", "util.retry")),
+)
 
 
 class _Muting(logging.Filter):

@@ -4,36 +4,65 @@ from __future__ import annotations
 
 import html
 import re
-import time
+from collections.abc import Mapping
 from typing import Any
 
 import requests
+from requests.adapters import HTTPAdapter
+from urllib3 import BaseHTTPResponse, Retry
 
 from python_gate.outputs.channels import INVALID_STATUSES, Message, Undelivered
 
-HEADER, SECTION = 150, 3000  # Slack's limits, in characters
+# Slack's limits, in characters.
+HEADER = 150
+SECTION = 3000
 SECTIONS = 4  # Slack refuses much more text than this, though it allows 50 blocks
-TIMEOUT, LONGEST_WAIT, ATTEMPTS = 4, 3, 3
+TIMEOUT = 4  # seconds
+LONGEST_WAIT = 3  # seconds; a later run sends what must wait longer
 FENCE = "```"
 
 
+class _BriefRetry(Retry):
+    def get_retry_after(self, response: BaseHTTPResponse) -> float:
+        wait = _asked_wait(response.headers)
+        if wait > LONGEST_WAIT:
+            raise Undelivered(f"HTTP {response.status}", wait=wait, is_down=True)
+        return max(wait, 1)  # Slack takes one message a second
+
+
+# Only an answer is retried at once: a message that got none may have arrived.
+_RETRY = _BriefRetry(
+    total=2,
+    connect=0,
+    read=False,
+    other=0,
+    status_forcelist=[429, *range(500, 600)],
+    allowed_methods=["POST"],
+    raise_on_status=False,
+)
+
+
 def post(url: str, message: Message) -> None:
-    for attempt in range(1, ATTEMPTS + 1):
-        try:
-            response = requests.post(url, json=payload(message), timeout=TIMEOUT, allow_redirects=False)
-        except requests.RequestException as error:  # its text holds the URL
-            raise Undelivered(type(error).__name__, is_down=True) from None
-        status = response.status_code
-        if 200 <= status < 300:
-            return
-        asked = response.headers.get("Retry-After", "")
-        wait = int(asked) if asked.isdecimal() else 0
-        if (status != 429 and status < 500) or wait > LONGEST_WAIT or attempt == ATTEMPTS:
-            # Slack answers with a code such as `no_service`; a proxy's page might repeat the URL.
-            code = f" {response.text}" if re.fullmatch(r"[a-z_]{1,50}", response.text) else ""
-            is_down = wait > 0 or status == 429 or status > 500
-            raise Undelivered(f"HTTP {status}{code}", wait=wait, is_down=is_down, is_invalid=status in INVALID_STATUSES)
-        time.sleep(max(wait, 1))
+    try:
+        with requests.Session() as session:
+            for scheme in ("https://", "http://"):
+                session.mount(scheme, HTTPAdapter(max_retries=_RETRY))
+            response = session.post(url, json=payload(message), timeout=TIMEOUT, allow_redirects=False)
+    except requests.RequestException as error:  # its text holds the URL
+        raise Undelivered(type(error).__name__, is_down=True) from None
+    status = response.status_code
+    if 200 <= status < 300:
+        return
+    wait = _asked_wait(response.headers)
+    # Slack answers with a code such as `no_service`; a proxy's page might repeat the URL.
+    code = f" {response.text}" if re.fullmatch(r"[a-z_]{1,50}", response.text) else ""
+    is_down = wait > 0 or status == 429 or status > 500
+    raise Undelivered(f"HTTP {status}{code}", wait=wait, is_down=is_down, is_invalid=status in INVALID_STATUSES)
+
+
+def _asked_wait(headers: Mapping[str, str]) -> int:
+    asked = headers.get("Retry-After", "")
+    return int(asked) if asked.isdecimal() else 0
 
 
 def payload(message: Message) -> dict[str, Any]:
@@ -47,10 +76,13 @@ def payload(message: Message) -> dict[str, Any]:
         else:
             sections.append(escaped)
     texts = [f"{FENCE}\n{section}\n{FENCE}" for section in sections[:SECTIONS]]
-    texts += ["There is more: run `dq status`."] if len(sections) > SECTIONS else []
-    header = {"type": "header", "text": {"type": "plain_text", "text": _fit(message.title, HEADER), "emoji": False}}
+    if len(sections) > SECTIONS:
+        texts.append("There is more: run `dq status`.")
     blocks = [{"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": True}} for text in texts]
-    return {"text": _fit(str(message), SECTION), "mrkdwn": False, "blocks": [header] * bool(message.title) + blocks}
+    if message.title:
+        title = {"type": "plain_text", "text": _fit(message.title, HEADER), "emoji": False}
+        blocks.insert(0, {"type": "header", "text": title})
+    return {"text": _fit(str(message), SECTION), "mrkdwn": False, "blocks": blocks}
 
 
 def _fit(text: str, limit: int) -> str:

@@ -1,4 +1,7 @@
-"""Add an item to a list in a YAML file's text, and leave its comments and layout alone."""
+"""Add an item to a list in a YAML file's text, and leave its comments and layout alone.
+
+A library that loads and dumps YAML, such as ruamel.yaml, also rewrites lines that weren't to change.
+"""
 
 from __future__ import annotations
 

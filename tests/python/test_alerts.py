@@ -175,10 +175,12 @@ def test_a_hanging_webhook_is_given_up_and_the_other_channel_is_served(slack, tm
 
 
 @pytest.mark.parametrize("answer", [(429, {"Retry-After": "1"}, "rate_limited"), (503, {}, "")])
-def test_a_short_outage_is_waited_for(slack, tmp_path, answer):
+def test_a_short_outage_is_waited_for(slack, tmp_path, caplog, answer):
+    caplog.set_level(logging.DEBUG)
     slack.answers.append(answer)
     announce([result(check())], tmp_path)
     assert len(slack.posts) == 1 and slack.times[1] - slack.times[0] >= 1
+    assert "s3cr3t" not in caplog.text
 
 
 def test_a_long_retry_after_binds_later_runs(slack, tmp_path, monkeypatch):
@@ -307,7 +309,7 @@ def test_email_through_apprise(slack, tmp_path, monkeypatch, caplog):
 def test_a_refused_message_blocks_no_other_and_an_invalid_one_is_given_up(
     slack, tmp_path, monkeypatch, caplog, through, status
 ):
-    monkeypatch.setattr("python_gate.outputs.slack.ATTEMPTS", 1)
+    monkeypatch.setattr("python_gate.outputs.slack._RETRY.total", 0)
     monkeypatch.setattr(outbox, "PATIENCE", 60)
     if through == "apprise":
         monkeypatch.delenv("DQ_SLACK_WEBHOOK")

@@ -168,6 +168,9 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, terminal):
     monkeypatch.setattr(records, "CHUNK", 1)
     read([{"a": 1}, {"a": 2}])
     assert ("Reading records" in stream.getvalue()) == terminal == bool(stream.getvalue())
+    with progress.counter("a\x1b[2J.csv") as show:
+        show(1)
+    assert "\x1b[2J" not in stream.getvalue()
 
 
 def test_a_generator_may_reuse_its_dict():
