@@ -124,9 +124,13 @@ class Dialect(ABC):
         """A small value for which all of these must be computed."""
         return f"hash({values})"
 
-    def retype(self, table: Relation, column: str, kind: str) -> str:
-        """The statement that changes the type of a column, all of whose values survive that."""
-        return f"alter table {table} alter column {self.name(column)} set data type {kind}"
+    def together(self, expressions: Sequence[str]) -> str:
+        """One value that is never null, and is equal just where all of these are."""
+        return f"row({', '.join(expressions)})"
+
+    def retype(self, table: Relation, column: str, kind: str, value: str) -> str:
+        """The statement that changes the type of a column. `value` is SQL for each row's new value."""
+        return f"alter table {table} alter column {self.name(column)} set data type {kind} using {value}"
 
     def indexes(self, table: Relation, columns: Sequence[str]) -> list[str]:
         """The statements that make a new table's rows quick to find by these columns, where that needs any."""
@@ -142,10 +146,6 @@ class Dialect(ABC):
     @abstractmethod
     def microseconds(self, instant: str) -> str:
         """An instant as a whole number of microseconds since 1970."""
-
-    @abstractmethod
-    def together(self, expressions: Sequence[str]) -> str:
-        """One value that is never null, and is equal just where all of these are."""
 
     @abstractmethod
     def split(self, text: str) -> str:

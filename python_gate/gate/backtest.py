@@ -76,10 +76,15 @@ class _Table(NamedTuple):
 
     def _rows_of(self, run: Landed) -> str:
         """In the table, and among the displaced rows that are kept."""
-        dialect = self.history.db.dialect
-        tables = {each.displaced_table for each in self.runs if each.displaced and each.displaced_table}
-        kept = (displaced.readable(self.history, table, self.columns) for table in tables)
-        parts = [self.contract.relation, *filter(None, kept)]
+        db = self.history.db
+        dialect = db.dialect
+        tables = {
+            self.history.table(each.displaced_table) for each in self.runs if each.displaced and each.displaced_table
+        }
+        parts = [self.contract.relation]
+        for table in tables:
+            if BATCH_ID in db.columns(table):  # its owner may have dropped it
+                parts.append(displaced.in_columns(db, table, self.shape.columns, {}))
         names = dialect.names(self.columns)
         return " union all ".join(f"select {names} from {part} stored where {run.rows(dialect)}" for part in parts)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from python_gate import sql
 from python_gate.batch import BATCH_ID
@@ -18,23 +19,19 @@ from python_gate.result import plural
 from python_gate.store import batches, dependents, undo
 from python_gate.store.batches import Landed
 from python_gate.store.history import History
-from python_gate.store.undo import Undoing
+from python_gate.store.undo import Counts, Undoing
 
 
-class Undone(NamedTuple):
+@dataclass(frozen=True)
+class Undone(Counts):
     table: str
     batch_id: str
-    removed: int  # the batch's rows
-    restored: int  # rows that it had overwritten or deleted
-    closed: int  # its open rejects
-    reopened: int  # rejects of other batches that it had closed
-    columns: tuple[str, ...]  # that it had added or widened, and that are as before
     landed_with: tuple[str, ...]  # the other tables of its `load_all`, which still have their batch
     rebuild: str | None  # the dbt command that refreshes what is built from the table
     snapshots: tuple[str, ...]  # built from it; no command takes rows out of those
 
     def to_dict(self) -> dict[str, Any]:
-        return self._asdict()
+        return asdict(self)
 
     def __str__(self) -> str:
         counts = [f"{plural(self.removed, 'row')} removed", f"{self.restored:,} restored"]
@@ -81,7 +78,14 @@ def run(destination: Destination, project: Project, contract: Contract, batch_id
                 ) from None
     downstream = [project.tables[name] for name in contract.downstream]
     snapshots = tuple(table.name for table in downstream if table.kind == "snapshot")
-    return Undone(contract.name, batch_id, *counts, others, _rebuild(project, contract, downstream), snapshots)
+    return Undone(
+        **asdict(counts),
+        table=contract.name,
+        batch_id=batch_id,
+        landed_with=others,
+        rebuild=_rebuild(project, contract, downstream),
+        snapshots=snapshots,
+    )
 
 
 def _find(history: History, contract: Contract, batch_id: str) -> Undoing:
@@ -124,7 +128,7 @@ def _refuse_if_impossible(undoing: Undoing, target: str | None) -> None:
         advice = f"Also, {gone}. Load corrected data instead." if gone else f"Undo that one first: `{command}`"
         raise GateError(f"{start}: {cause}. Nothing was changed.\n{advice}")
     _refuse_cascade(undoing, start)
-    if unfitting := undoing.unfitting_columns():
+    if unfitting := undoing.unfitting_columns:
         gone = f"the rows that would return don't fit the type that {unfitting[0]} has now"
     if gone:
         raise GateError(f"{start}: {gone}. Nothing was changed.\nLoad corrected data instead.")
@@ -142,11 +146,11 @@ def _refuse_cascade(undoing: Undoing, start: str) -> None:
 
 def _broken_tests(undoing: Undoing) -> dict[str, str]:
     """The newest later run whose rows would fail a test, with the reason."""
-    if not undoing.later or not undoing.shape.columns or undoing.unfitting_columns():
+    if not undoing.later or not undoing.shape.columns or undoing.unfitting_columns:
         return {}
     db = undoing.db.as_dbt
     table = undoing.contract.relation
-    returning = undoing.returning()
+    returning = undoing.returning
     parts = (sql.where(table, f"not {undoing.is_own}"), returning)
     after = sql.union(f"select * from {part}" for part in parts if part)
 

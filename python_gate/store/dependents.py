@@ -25,7 +25,7 @@ def of(undoing: Undoing) -> dict[str, str]:
 
 def _by_history(undoing: Undoing) -> Iterator[tuple[str, str]]:
     is_snapshot = any(run.mode in _WHOLE_TABLE and run.command == "load" for run in undoing.runs)
-    unfitting = undoing.unfitting_columns()
+    unfitting = undoing.unfitting_columns
     for run in undoing.later:
         if is_snapshot or (run.mode == "replace" and run.command == "load"):
             yield run.run_id, "builds on it, as one of the two replaced the whole table"
@@ -73,7 +73,7 @@ def _by_keys(undoing: Undoing, columns: tuple[str, ...]) -> Iterator[tuple[str, 
     own = [f"select {text} as row_key from {table} where {undoing.is_own}"]
     own.append(f"select row_key from {removals} removals where {dialect.is_one_of('run_id', undoing.run_ids)}")
     is_shared = []
-    if returning := undoing.returning():
+    if returning := undoing.returning:
         own.append(f"select {text} from {returning} returning_rows")
         is_shared.append(sql.has_match(values.values(), returning, values.values()))
     is_closed_by_it = sql.all_of([dialect.is_one_of("closed_by", undoing.run_ids), "run_id <> closed_by"])

@@ -12,8 +12,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from python_gate import sql
-from python_gate.batch import BATCH_ID, LOADED_AT
 from python_gate.change import Change, RowChange
+from python_gate.database import Db
 from python_gate.job import Call
 from python_gate.sql import Relation
 from python_gate.store.history import History, time
@@ -44,10 +44,9 @@ def keep(history: History, change: Change, rows: RowChange) -> Displaced:
         return Displaced()
     db = history.db
     if not contract.settings.undo_days:
-        is_deleted = rows.displaces == rows.deletes  # then deleting counts them
-        return Displaced(
-            None if is_deleted else db.rows(f"select count(*) from {contract.relation} where {rows.displaces}")[0][0]
-        )
+        if rows.displaces == rows.deletes:  # then deleting counts them
+            return Displaced(None)
+        return Displaced(db.rows(f"select count(*) from {contract.relation} where {rows.displaces}")[0][0])
     shape = hashlib.sha256(repr((contract.name, db.columns(contract.relation))).encode()).hexdigest()
     name = f"displaced_{re.sub('[^a-z0-9]+', '_', contract.name.lower())[:32]}_{shape[:12]}"
     run = f"cast({db.dialect.literal(change.result.run_id)} as {db.dialect.text_type})"
@@ -61,19 +60,19 @@ def rows(history: History, table: str, run_ids: Sequence[str]) -> Relation:
     return sql.where(history.table(table), history.db.dialect.is_one_of(RUN, run_ids))
 
 
-def readable(history: History, table: str, columns: Mapping[str, str]) -> Relation | None:
-    """All that one such table keeps, with the stamps and with these columns in these types. None if it is gone."""
-    theirs = history.db.columns(history.table(table))
-    items = [BATCH_ID, LOADED_AT]
+def in_columns(db: Db, kept: Relation, columns: Mapping[str, str], defaults: Mapping[str, str]) -> Relation:
+    """Kept rows in the columns and types that their table has now. `defaults` go by lower-case name."""
+    theirs = db.columns(kept)
+    items = []
     for column, kind in columns.items():
-        name = history.db.dialect.name(column)
-        value = (
-            name
-            if theirs.get(column) == kind
-            else history.db.dialect.try_cast(name if column in theirs else "null", kind)
-        )
-        items.append(f"{value} as {name}")
-    return sql.subquery(f"select {', '.join(items)} from {history.table(table)}") if BATCH_ID in theirs else None
+        name = db.dialect.name(column)
+        if column not in theirs:
+            items.append(f"cast({defaults.get(column.lower(), 'null')} as {kind}) as {name}")
+        elif theirs[column] != kind:
+            items.append(f"{db.dialect.try_cast(name, kind)} as {name}")
+        else:
+            items.append(name)
+    return sql.subquery(f"select {', '.join(items)} from {kept} kept")
 
 
 def expire(history: History, call: Call, changes: Sequence[Change] = ()) -> None:
@@ -127,8 +126,8 @@ def _remove(history: History, keeping: list[_Keeping], going: list[_Keeping], me
         if all(run.run_id in run_ids for run in keeping if run.table == table):
             db.rows(f"drop table if exists {history.table(table)}")
         elif db.columns(history.table(table)):  # its owner may have dropped it, to erase its rows
-            db.rows(f"delete from {history.table(table)} where {history.db.dialect.is_one_of(RUN, run_ids)}")
-        of_runs = f"table_name = {db.dialect.literal(source)} and {history.db.dialect.is_one_of('run_id', run_ids)}"
+            db.rows(f"delete from {history.table(table)} where {db.dialect.is_one_of(RUN, run_ids)}")
+        of_runs = f"table_name = {db.dialect.literal(source)} and {db.dialect.is_one_of('run_id', run_ids)}"
         db.rows(f"update {history.table('runs')} set displaced_table = null where {of_runs}")
         if merges_removals:  # of one key's removals, only the newest still matters
             removals = history.table("removals")

@@ -70,7 +70,8 @@ def _make_room(db: Db, change: Change, rows: RowChange) -> None:
         db.rows(f"create table {contract.relation} ({columns})")
         return
     for column in shape.retyped:
-        db.rows(db.dialect.retype(contract.relation, column, shape.columns[column]))
+        kind = shape.columns[column]
+        db.rows(db.dialect.retype(contract.relation, column, kind, f"cast({db.dialect.name(column)} as {kind})"))
     for statement in db.dialect.add_columns(contract.relation, new):
         db.rows(statement)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 from python_gate import sql
 from python_gate.batch import BATCH_ID, LOADED_AT
@@ -17,16 +18,18 @@ from python_gate.store.batches import Landed
 from python_gate.store.history import History
 
 
-class Counts(NamedTuple):
-    removed: int
-    restored: int
-    closed: int
-    reopened: int
-    columns: tuple[str, ...]  # that were dropped, or have their old type again
+@dataclass(frozen=True)
+class Counts:
+    removed: int  # the batch's rows
+    restored: int  # rows that it had overwritten or deleted
+    closed: int  # its open rejects
+    reopened: int  # rejects of other batches that it had closed
+    columns: tuple[str, ...]  # that it had added or widened, and that are as before
 
 
-class Undoing(NamedTuple):
-    """A batch, and the table that it is to leave."""
+@dataclass(frozen=True)
+class Undoing:
+    """A batch, and the table that it is to leave. It is used while the warehouse is held."""
 
     history: History
     contract: Contract
@@ -53,23 +56,26 @@ class Undoing(NamedTuple):
             return None
         return displaced.rows(self.history, run.displaced_table, [run.run_id])
 
+    @cached_property
+    def _kept_rows(self) -> list[Relation]:
+        return [rows for run in self.runs if (rows := self.kept(run))]
+
+    @cached_property
     def returning(self) -> Relation | None:
         """The rows of other batches that it displaced, in the table's columns."""
-        name = self.db.dialect.name
-        queries = []
-        for rows in filter(None, map(self.kept, self.runs)):
-            theirs = self.db.columns(rows)
-            items = []
-            for column, kind in self.shape.columns.items():
-                value = name(column) if column in theirs else self.shape.definition.defaults.get(column.lower(), "null")
-                items.append(value if theirs.get(column) == kind else f"cast({value} as {kind}) as {name(column)}")
-            queries.append(f"select {', '.join(items)} from {rows} kept where not {self.is_own}")
-        return sql.union(queries) if queries else None
+        shape = self.shape
+        if not shape.columns or not self._kept_rows:
+            return None
+        parts = (
+            displaced.in_columns(self.db, rows, shape.columns, shape.definition.defaults) for rows in self._kept_rows
+        )
+        return sql.union(f"select * from {part} kept where not {self.is_own}" for part in parts)
 
+    @cached_property
     def unfitting_columns(self) -> list[str]:
         """Those whose type has changed since, so that a value would not return as it was."""
         found = []
-        for rows in filter(None, map(self.kept, self.runs)):
+        for rows in self._kept_rows:
             for column, old in self.db.columns(rows).items():
                 new = self.shape.columns.get(column, old)
                 if new != old and not survives(self.db, rows, column, old, new):
@@ -86,9 +92,8 @@ def carry_out(undoing: Undoing, call: Call, reason: str) -> Counts:
         [f"table_name = {db.dialect.literal(contract.name)}", db.dialect.is_one_of("run_id", undoing.run_ids)]
     )
     with db.transaction():
-        returning = undoing.returning() if undoing.shape.columns else None
-        old_columns = _old_columns(undoing, returning)
-        rows = _swap_rows(undoing, returning, old_columns) if undoing.shape.columns else (0, 0)
+        old_columns = _old_columns(undoing)
+        rows = _swap_rows(undoing, old_columns) if undoing.shape.columns else (0, 0)
         rejects = quarantine.undo(history, contract.name, undoing.run_ids, call.run_id)
         counts = Counts(*rows, *rejects, tuple(old_columns))
         displaced.release(history, contract.name, undoing.run_ids)
@@ -99,13 +104,16 @@ def carry_out(undoing: Undoing, call: Call, reason: str) -> Counts:
     return counts
 
 
-def _swap_rows(undoing: Undoing, returning: Relation | None, old_columns: Mapping[str, str | None]) -> tuple[int, int]:
+def _swap_rows(undoing: Undoing, old_columns: Mapping[str, str | None]) -> tuple[int, int]:
     db = undoing.db
     table = undoing.contract.relation
+    returning = undoing.returning
     for column, kind in old_columns.items():  # first, as DuckDB alters no table after a change of its rows
         name = db.dialect.name(column)
-        change = f"alter column {name} set data type {kind} using {db.dialect.try_cast(name, str(kind))}"
-        db.rows(f"alter table {table} {change if kind else f'drop column {name}'}")
+        if kind:  # the batch's own values needn't fit, as they go
+            db.rows(db.dialect.retype(table, column, kind, db.dialect.try_cast(name, kind)))
+        else:
+            db.rows(f"alter table {table} drop column {name}")
     [(removed,)] = db.rows(f"delete from {table} where {undoing.is_own}")
     if returning is None:
         return removed, 0
@@ -113,21 +121,19 @@ def _swap_rows(undoing: Undoing, returning: Relation | None, old_columns: Mappin
     names = db.dialect.names(column for column in undoing.shape.columns if column.lower() not in gone)
     query = f"select {names} from {returning} returning_rows"
     key = [db.dialect.name(column) for column in undoing.contract.settings.key if column in undoing.shape.columns]
-    if (
-        key and undoing.contract.settings.load != "append"
-    ):  # something else than the gate may have written the key since
+    if key and undoing.contract.settings.load != "append":  # another writer may have stored the key since
         taken = db.keep(f"select {', '.join(key)} from {table} where {sql.has_match(key, returning, key)}").if_any
         query += f" where not {sql.has_match(key, taken, key)}" if taken else ""
     return removed, db.rows(f"insert into {table} ({names}) {db.dialect.keeps_given_values} {query}")[0][0]
 
 
-def _old_columns(undoing: Undoing, returning: Relation | None) -> Mapping[str, str | None]:
+def _old_columns(undoing: Undoing) -> Mapping[str, str | None]:
     """The batch's changes of the columns that nothing else needs. None stands for a column that it added."""
     db = undoing.db
     shape = undoing.shape
     if any(run.displaced != 0 for run in undoing.later):  # undoing that one may need them
         return {}
-    parts = [sql.where(undoing.contract.relation, f"not {undoing.is_own}"), *filter(None, [returning])]
+    parts = [sql.where(undoing.contract.relation, f"not {undoing.is_own}"), *filter(None, [undoing.returning])]
     found = {}
     for column, old in {name: kind for run in undoing.runs[::-1] for name, kind in run.old_columns.items()}.items():
         if column not in shape.columns or column.lower() in shape.definition.fixed or column in (BATCH_ID, LOADED_AT):

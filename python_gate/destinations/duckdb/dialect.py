@@ -16,9 +16,6 @@ class _DuckDbDialect(Dialect):
     def microseconds(self, instant: str) -> str:
         return f"epoch_us({instant})"
 
-    def together(self, expressions: Sequence[str]) -> str:
-        return f"row({', '.join(expressions)})"
-
     def split(self, text: str) -> str:
         return f"unnest(string_split({text}, ','))"
 
@@ -37,12 +34,12 @@ class _DuckDbDialect(Dialect):
 
 
 class _DuckLakeDialect(_DuckDbDialect):
-    def retype(self, table: Relation, column: str, kind: str) -> str:
+    def retype(self, table: Relation, column: str, kind: str, value: str) -> str:
         """DuckLake alters a type only to a larger one of its kind, so a new column takes the place of the old."""
         name = self.name(column)
         return f"""
             alter table {table} add column _dq_retyped {kind};
-            update {table} set _dq_retyped = cast({name} as {kind});
+            update {table} set _dq_retyped = {value};
             alter table {table} drop column {name};
             alter table {table} rename column _dq_retyped to {name}
         """

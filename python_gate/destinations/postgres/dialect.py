@@ -39,9 +39,6 @@ class _PostgresDialect(Dialect):
     def hashed(self, values: str) -> str:
         return f"length(cast(row({values}) as text))"
 
-    def retype(self, table: Relation, column: str, kind: str) -> str:
-        return f"{super().retype(table, column, kind)} using cast({self.name(column)} as {kind})"
-
     def indexes(self, table: Relation, columns: Sequence[str]) -> list[str]:
         return [f"create index on {table} ({self.names(columns)})", f"analyze {table} ({self.names(columns)})"]
 
@@ -50,9 +47,6 @@ class _PostgresDialect(Dialect):
 
     def microseconds(self, instant: str) -> str:
         return f"cast(extract(epoch from {instant}) * 1000000 as bigint)"
-
-    def together(self, expressions: Sequence[str]) -> str:
-        return f"row({', '.join(expressions)})"
 
     def split(self, text: str) -> str:
         return f"unnest(string_to_array({text}, ','))"
