@@ -136,6 +136,19 @@ class Test:
             limits += f", fail if {self.error_if}"
         return f"{words} ({limits})"
 
+    @property
+    def only_warns(self) -> bool:
+        return self.severity == "warn" and not self.warning_fails
+
+    @property
+    def reject_reason(self) -> str:
+        """How the quarantine names it."""
+        subject = self.name if self.test == "singular" else ", ".join(self.columns)
+        if not subject and self.rule:
+            subject = self.as_written or self.rule.expects
+        reason = f"{self.test}({subject})"
+        return f"{reason} via {self.via}" if self.via else reason
+
     def may_wait_for_other_tables(self, known: Collection[Relation]) -> bool:
         """An inherited test only warns if it reads a table that isn't known as it will be: that may be loaded later."""
         return self.via is not None and any(relation not in known for relation in self.references)
@@ -256,6 +269,10 @@ class Contract:
         """Those of these columns that the contract doesn't name."""
         declared = {name.lower() for name in (*(column.name for column in self.columns), *self.settings.identifying)}
         return tuple(name for name in names if name.lower() not in declared)
+
+    def hidden_names(self, names: Iterable[str]) -> tuple[str, ...]:
+        """Those of these columns whose very names may be sensitive values, such as the keys of a JSON object."""
+        return self.undeclared(names) if self.sensitive else ()
 
 
 class Lake(NamedTuple):

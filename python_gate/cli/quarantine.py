@@ -44,7 +44,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _list(args: argparse.Namespace) -> int:
-    groups, now = cli.open_gate(args).quarantine.list(args.table), dt.datetime.now(dt.timezone.utc)
+    groups = cli.open_gate(args).quarantine.list(args.table)
+    now = dt.datetime.now(dt.timezone.utc)
     rows = [("TABLE", "ROWS", "OLDEST", "OWNER", "REASON")]
     for group in groups:
         hours = max(0, int((now - group["oldest"]).total_seconds() // 3600))

@@ -60,15 +60,15 @@ def status_of(checks: Sequence[Check], set_aside: int = 0) -> Status:
     return "warned" if any(check.status == "warn" or check.warns for check in checks) else "passed"
 
 
-def result_of(load: Loading, status: Status, checks: list[Check]) -> Result:
-    """A result in which no row has landed."""
+def result_of(load: Loading, status: Status, every_check: list[Check]) -> Result:
+    """A result in which no row has landed. Every output and the history get a batch's checks from here."""
     return Result(
         load.contract.name,
         status,
         rows=load.batch.rows,
         loaded=0,
         quarantined=0,
-        checks=checks,
+        checks=[checks.without_hidden_names(load, check) for check in every_check],
         owner=load.contract.owner,
         command=load.call.command,
         run_id=load.call.run_id,

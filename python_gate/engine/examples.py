@@ -14,6 +14,7 @@ from python_gate.result import printable
 
 _SAMPLE_COLUMNS = 8  # beside those that the test reads
 _LONGEST = 60  # characters of a value in a message
+_MAY_HAVE_MOVED = "no value is shown, as a sensitive one may have moved"
 
 
 class Label(NamedTuple):
@@ -28,19 +29,23 @@ class Labels(NamedTuple):
     sensitive: Sensitive
     key: Sequence[str] = ()  # identifies a row to its owner, so it comes first
     place: str = "null"  # SQL for where a row came from
-    shifted: Sequence[str] = ()  # flags of sensitive values that don't fit: the row's cells may have moved
+    shifted: Sequence[str] = ()  # see `shift_flags`
 
     @classmethod
     def of_batch(cls, load: Loading) -> Labels:
         columns = {lower: Label(column.name, column.name) for lower, column in load.columns.items()}
         columns |= {lower: Label(field.name, field.raw) for lower, field in load.fields.items()}
-        marked = (load.fields.get(column.name.lower()) for column in load.contract.columns if column.sensitive)
-        shifted = [field.misfit for field in marked if field and field.misfit]
-        return cls(columns, load.contract.sensitive, [column.lower() for column in load.key], load.batch.place, shifted)
+        key = [column.lower() for column in load.key]
+        return cls(columns, load.contract.sensitive, key, load.batch.place, shift_flags(load))
 
     def visible(self, test: PlannedTest, columns: Sequence[str]) -> list[str]:
         sensitive = self.sensitive.for_test(test.test)
         return [column for column in dict.fromkeys(columns) if column not in sensitive]
+
+
+def shift_flags(load: Loading) -> list[str]:
+    """The flags of rows in which a sensitive value may be in any column: a misfit is a sign that cells have moved."""
+    return load.misfits if load.contract.sensitive else []
 
 
 def illustrated(marked: Marked, labels: Labels) -> dict[PlannedTest, Outcome]:
@@ -58,8 +63,10 @@ def illustrated(marked: Marked, labels: Labels) -> dict[PlannedTest, Outcome]:
         number: dict(zip([*wanted, *labels.shifted], each.values, strict=True)) for number, each in records.items()
     }
 
+    shifted = {number for number in texts if any(texts[number][flag] == "true" for flag in labels.shifted)}
+
     def values(number: int, columns: Sequence[str]) -> dict[str, str | None]:
-        if any(texts[number][flag] == "true" for flag in labels.shifted):
+        if number in shifted:
             return {}
         return {labels.columns[column].name: texts[number][column] for column in columns}
 
@@ -67,7 +74,8 @@ def illustrated(marked: Marked, labels: Labels) -> dict[PlannedTest, Outcome]:
         first_rows = outcomes[test].first_rows
         examples = []
         for number in first_rows[:EXAMPLES]:
-            examples.append(": ".join(filter(None, [records[number].place, shown(values(number, columns))])))
+            words = _MAY_HAVE_MOVED if number in shifted else shown(values(number, columns))
+            examples.append(": ".join(filter(None, [records[number].place, words])))
         sample = tuple(filter(None, (values(number, [*context[test], *columns]) for number in first_rows)))
         outcomes[test] = outcomes[test]._replace(
             examples=(*filter(None, examples), *outcomes[test].examples), sample=sample

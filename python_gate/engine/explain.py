@@ -9,12 +9,13 @@ from python_gate.batch import BATCH_ID, MALFORMED, ROW
 from python_gate.contract import Sensitive
 from python_gate.engine import checks
 from python_gate.engine.arrival import Arrival
-from python_gate.engine.examples import shown
+from python_gate.engine.examples import shift_flags, shown
 from python_gate.engine.loading import Loading
 from python_gate.engine.outcome import EXAMPLES, Outcome, Raised
 from python_gate.engine.plan import Plan, PlannedTest, missing_reference, quarantines
 from python_gate.errors import ContractError
 from python_gate.result import READING, Check, plural
+from python_gate.rules import MeasureRule
 
 
 def explain(arrival: Arrival, plan: Plan, outcomes: Mapping[PlannedTest, Outcome]) -> list[Check]:
@@ -42,7 +43,7 @@ def check_of(planned: PlannedTest, outcome: Outcome, sensitive: Sensitive) -> Ch
             "the test could not run" if raised.on_any_data else "the test raised an error on this data"
         )
         is_safe = raised.on_any_data or planned.may_show_values(sensitive)
-        examples = (raised.text,) if is_safe else ()
+        examples = (_cause(raised, sensitive),) if is_safe else ()
     return checks.of_test(
         planned.test,
         outcome.status,
@@ -56,6 +57,11 @@ def check_of(planned: PlannedTest, outcome: Outcome, sensitive: Sensitive) -> Ch
     )
 
 
+def _cause(raised: Raised, sensitive: Sensitive) -> str:
+    """After its first line, a database's error suggests columns, whose names may have come with the data."""
+    return raised.text.partition("\n")[0] if sensitive else raised.text
+
+
 def _count_in_words(outcome: Outcome) -> str:
     failures = plural(outcome.failures, "failure")
     if not outcome.failing_rows:
@@ -67,20 +73,30 @@ def _count_in_words(outcome: Outcome) -> str:
 def _of_batch(load: Loading, planned: PlannedTest, outcome: Outcome) -> Check:
     """A test that can't run is the contract's fault, unless a missing table or a guessed type may be the cause."""
     test = planned.test
+    sensitive = load.contract.sensitive
     if outcome.raised and outcome.raised.on_any_data:
         if missing := missing_reference(load, test):
             return missing
         if test.via:  # it isn't the source's contract that is faulty, and perhaps the batch lacks a column
             is_left_to_dbt = outcome.raised.is_foreign or test.severity == "warn"
-            return check_of(planned, outcome._replace(status="skipped") if is_left_to_dbt else outcome, Sensitive())
+            return check_of(planned, outcome._replace(status="skipped") if is_left_to_dbt else outcome, sensitive)
         texts = _guessed_text_columns(load, planned)
         if not texts or load.dialect.text_type.upper() not in outcome.raised.text.upper():
-            raise ContractError(
-                f"{test.location}: the test {test.name} can't be planned. Fix it.\n{outcome.raised.text}"
-            )
+            cause = _cause(outcome.raised, sensitive)
+            raise ContractError(f"{test.location}: the test {test.name} can't be planned. Fix it.\n{cause}")
         advice = f"{', '.join(texts)} arrived as text; with a data_type, the rows that don't fit would be named"
         outcome = Outcome("error", raised=Raised(advice, on_any_data=True))
-    return check_of(planned, outcome, load.contract.sensitive)
+    check = check_of(planned, outcome, sensitive)
+    if shift_flags(load) and _may_quote_a_misfit_row(load, planned, outcome):
+        return replace(check, examples=(), sample=())
+    return check
+
+
+def _may_quote_a_misfit_row(load: Loading, planned: PlannedTest, outcome: Outcome) -> bool:
+    """An error or a measure doesn't say which row a value is from. No measure sees a row that is quarantined."""
+    if outcome.raised:
+        return not outcome.raised.on_any_data
+    return isinstance(planned.rule, MeasureRule) and not quarantines(load)
 
 
 def _guessed_text_columns(load: Loading, planned: PlannedTest) -> list[str]:

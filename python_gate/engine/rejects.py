@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from python_gate import sql
 from python_gate.batch import MALFORMED, REJECT_ID, ROW, only
 from python_gate.change import RejectChange
 from python_gate.database import Kept
 from python_gate.engine import recency
 from python_gate.engine.arrival import Arrival
+from python_gate.engine.checks import shown_name
 from python_gate.engine.loading import Loading
 from python_gate.engine.plan import PlannedTest
 from python_gate.engine.repeats import FUNCTION_REASON
@@ -119,16 +122,18 @@ def _rejects(load: Loading, rows: Relation, reason: str, owner: str, status: str
 
 def _reasons(load: Loading, marked: Marked) -> str:
     """SQL over the flagged rows: every test that rejects the row."""
-    reasons = (f"case when {test.flag} then {load.dialect.literal(_reason(test))} end" for test in marked.quarantining)
-    return load.dialect.joined("; ", [*reasons])
+    literal = load.dialect.literal
+    reasons = [f"case when {test.flag} then {literal(_reason(load, test))} end" for test in marked.quarantining]
+    return load.dialect.joined("; ", reasons)
 
 
-def _reason(planned: PlannedTest) -> str:
+def _reason(load: Loading, planned: PlannedTest) -> str:
     test = planned.test
     if test.kind == "function":
         return f"{FUNCTION_REASON}{test.name})"
-    subject = test.name if test.test == "singular" else ", ".join(test.columns) or planned.rule.expects
-    return f"{test.test}({subject})" + (f" via {test.via}" if test.via else "")
+    if test.kind == "gate":  # a type's test, of a column that may be undeclared
+        test = replace(test, columns=tuple(shown_name(load, column) for column in test.columns))
+    return replace(test, rule=planned.rule).reject_reason
 
 
 def _new_malformed_lines(arrival: Arrival) -> Relation:

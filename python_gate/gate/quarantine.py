@@ -61,8 +61,8 @@ class Quarantine:
         return any(self._in_each(lambda history: quarantine.has_screened_rows(history, name)).values())
 
     def list(self, table: str | None = None) -> builtins.list[dict[str, Any]]:
-        """Open rows, counted by table, reason and owner, with the times of the oldest and the newest."""
-        return self._summary(table and self._name(table))
+        """Open rows, counted by table, reason and today's owner, with the times of the oldest and the newest."""
+        return _merged([_as_of_today(self._project, group) for group in self._summary(table and self._name(table))])
 
     def export(self, table: str, path: str | Path) -> int:
         """Write the open rows to a .csv, .xlsx or .parquet file, for their owner to fix. Gives their number."""
@@ -249,6 +249,28 @@ def as_frame(rows: Sequence[RejectedRow]) -> pd.DataFrame:
     columns |= {heading: [getattr(row, field) for row in rows] for heading, field in export_layout.ABOUT.items()}
     # As objects, so that a whole number beside a null doesn't become a float.
     return pd.DataFrame({name: pd.Series(v, dtype=object if None in v else None) for name, v in columns.items()})
+
+
+def _as_of_today(project: Project, group: dict[str, Any]) -> dict[str, Any]:
+    """With the reason and the owner that the report gives. A table that has left the project keeps the stored ones."""
+    from python_gate.outputs.backlog import shown_reason, todays_owner
+
+    table = project.tables.get(group["table"])
+    if table is None:
+        return group
+    owner = todays_owner(table, group["reason"], group["owner"])
+    return group | {"reason": shown_reason(project, table, group["reason"]), "owner": owner}
+
+
+def _merged(groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """One group for each table, reason and owner. A table's largest comes first."""
+    merged: dict[tuple[str, str, str | None], dict[str, Any]] = {}
+    for group in groups:
+        total = merged.setdefault((group["table"], group["reason"], group["owner"]), group | {"rows": 0})
+        total["rows"] += group["rows"]
+        total["oldest"] = min(total["oldest"], group["oldest"])
+        total["newest"] = max(total["newest"], group["newest"])
+    return sorted(merged.values(), key=lambda group: (group["table"], -group["rows"], group["reason"]))
 
 
 def _were_screened(contract: Contract, rows: Selection) -> bool:

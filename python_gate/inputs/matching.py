@@ -16,6 +16,7 @@ from python_gate.errors import ContractError
 from python_gate.inputs import kinds, naming, spellings
 from python_gate.inputs.kinds import Type
 from python_gate.inputs.source import Arrived, Source, fold, loose, slot
+from python_gate.result import plural
 
 _NAMED_FORMATS = "iso, unix_seconds or unix_milliseconds"
 ONCE = "each column once"  # what the check of names expects
@@ -41,7 +42,7 @@ def declared_type(column: Column, con: duckdb.DuckDBPyConnection) -> Type | None
     """The column's `data_type`, once it and the settings beside it have proved usable."""
     if column in _checked:
         return _checked[column]
-    where = f"{column.location}: " * bool(column.location) + f"column {column.name} has"
+    where = ": ".join(filter(None, [column.location, f"column {column.name} has"]))
     found = None
     patterns = [each for each in column.format if each != spellings.ISO and each not in spellings.SINCE_1970]
     try:
@@ -117,7 +118,8 @@ def _with_local_times(source: Source, positions: list[int]) -> Source:
 def match(
     source: Source, contract: Contract, stored: Mapping[str, str], con: duckdb.DuckDBPyConnection
 ) -> tuple[list[Match], list[Fault]]:
-    declared, in_table = declared_columns(contract), {fold(name): name for name in stored}
+    declared = declared_columns(contract)
+    in_table = {fold(name): name for name in stored}
     matches: dict[str, Match] = {}
     faults = []
     for index, arrived in enumerate(source.columns):
@@ -136,9 +138,12 @@ def match(
             faults.append(Fault("schema", ONCE, found, (matches[key].name,)))
         elif key in _OURS or key.startswith("_dq_") or "\0" in key:
             found = f"the batch has a column {arrived.name!r}, a name that the gate can't give it. Rename or drop it."
+            if contract.sensitive:
+                found = f"column {index + 1} has a name that the gate can't give it. Rename or drop it."
             faults.append(Fault("schema", f"no column named {BATCH_ID}, {LOADED_AT} or _dq_...", found))
         else:
-            column, kept = declared.get(key), in_table.get(key)
+            column = declared.get(key)
+            kept = in_table.get(key)
             name = column.name if column else kept or arrived.name.strip()
             types = declared_type(column, con) if column else None, kinds.named(stored[kept]) if kept else None
             matches[key] = Match(index, name, arrived, column, *types)
@@ -148,9 +153,8 @@ def match(
         has = {fold(column.name) for column in part.columns}
         missing = [name for key, name in needed.items() if key not in has]
         if missing and (part.columns or part.rows):
-            faults.append(
-                _missing(missing, part, [key for key in has if key not in declared], bool(has & set(declared)))
-            )
+            others = [key for key in has if key not in declared]
+            faults.append(_missing(contract, missing, part, others, is_header=bool(has & set(declared))))
         # A merge keeps a stored value only if the whole batch lacks its column.
         erased = [each.name for key, each in matches.items() if each.stored and key not in has and key not in needed]
         if erased and source.parts and part.columns and contract.settings.load == "merge":
@@ -171,16 +175,21 @@ def _look_alikes(declared: Mapping[str, Column], matches: Mapping[str, Match]) -
     return faults
 
 
-def _missing(missing: list[str], part: Source, others: list[str], is_header: bool) -> Fault:
+def _missing(contract: Contract, missing: list[str], part: Source, others: list[str], is_header: bool) -> Fault:
     found = f"{part.name or 'the batch'} lacks {_listed(missing)}"
     has_look_alike = not set(map(loose, missing)).isdisjoint(map(loose, others))
     # With no name in common, the first line of a file may be data, which a message must not hold.
     if is_header or has_look_alike or part.infers != "anything":
-        near = [close for name in missing[:10] for close in get_close_matches(fold(name), others, 1)]
-        found += f" and has {_listed(list(dict.fromkeys(near + sorted(others))))}" if others else ""
+        if others and contract.sensitive:
+            found += f" and has {plural(len(others), 'undeclared column')}"
+        elif others:
+            near = [close for name in missing[:10] for close in get_close_matches(fold(name), others, 1)]
+            found += f" and has {_listed(list(dict.fromkeys(near + sorted(others))))}"
         advice = "Give the column its heading with `from`, or declare it `optional`."
         if has_look_alike:
             advice = "If that heading has landed as a column before, rename that column in the table; else set `from`."
+        elif contract.sensitive and part.infers == "anything":  # the reader can't see that the headings are values
+            advice += " If the file has no header, set `header_rows: 0`."
     else:
         advice = "No line near its top names any declared column: check that it is the right file."
         advice += " If it has no header, set `header_rows: 0`; if its cells aren't split, set `separator`."
@@ -188,7 +197,8 @@ def _missing(missing: list[str], part: Source, others: list[str], is_header: boo
 
 
 def extra_columns(names: list[str], contract: Contract, table_exists: bool) -> list[Fault]:
-    expected, mode = "only columns that the contract or the table has", contract.settings.extra_columns
+    expected = "only columns that the contract or the table has"
+    mode = contract.settings.extra_columns
     if names and mode == "fail":
         found = f"found {_listed(names)}. Declare what is new, or set `extra_columns` to add or ignore."
         return [Fault("schema", expected, found, tuple(names))]

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from python_gate.contract import Contract, Project, Test
+from python_gate.contract import Contract, Project
 from python_gate.outputs.problem import Problem, command, owners_of
 from python_gate.outputs.samples import shown_words
 from python_gate.outputs.wording import clip
@@ -40,8 +40,8 @@ def waiting(project: Project, con: DuckDBPyConnection) -> dict[str, list[Waiting
     groups = defaultdict(list)
     for name, reason, owner, rows, oldest in con.execute(_OPEN).fetchall():
         if table := project.tables.get(name):
-            shown = _shown_reason(project, table, reason)
-            groups[name].append(Waiting(shown, _todays_owner(table, reason, owner), rows, oldest))
+            shown = shown_reason(project, table, reason)
+            groups[name].append(Waiting(shown, todays_owner(table, reason, owner), rows, oldest))
     return groups
 
 
@@ -63,22 +63,15 @@ def rows_by_reason(groups: list[Waiting]) -> list[tuple[str, int]]:
     return counts.most_common()
 
 
-def _shown_reason(project: Project, table: Contract, reason: str) -> str:
+def shown_reason(project: Project, table: Contract, reason: str) -> str:
     """A column that failed its type may have got its name from the data."""
     return _TYPE_FAILURE.sub(lambda found: f"type({shown_words(project, table, 'type', found[1])})", reason)
 
 
-def _todays_owner(table: Contract, reason: str, stored: str | None) -> str | None:
+def todays_owner(table: Contract, reason: str, stored: str | None) -> str | None:
     """That of the first check that rejected the row. The stored name may have been changed since."""
-    owners = [test.owner or table.owner for test in table.tests if f"{reason}; ".startswith(f"{_reason(test)}; ")]
+    tests = [test for test in table.tests if f"{reason}; ".startswith(f"{test.reject_reason}; ")]
+    owners = [test.owner or table.owner for test in tests]
     if stored and stored in (owners or owners_of(table)):
         return stored
     return owners[0] if owners else table.owner
-
-
-def _reason(test: Test) -> str:
-    """As the gate writes it in `reject_reason`."""
-    subject = test.name if test.test == "singular" else ", ".join(test.columns)
-    if not subject and test.rule:
-        subject = test.rule.expects
-    return f"{test.test}({subject})" + (f" via {test.via}" if test.via else "")

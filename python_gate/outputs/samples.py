@@ -13,6 +13,7 @@ from python_gate.rules import BlamingRule
 _LONGEST = 200  # characters of a value
 _WITHHELD = "(not shown, as it may hold a sensitive value)"
 _COUNT = re.compile(r"(dbt )?found -?[\d,]+ (bad row|failing row|failure|malformed line)s?( \(.* as dbt counts\))?")
+_POSITION = re.compile(r"(stored )?column \d+|undeclared column")  # what the gate stores for a hidden name
 _OF_OWN_ROWS = ("type.", "extra.")  # how the ids start of the gate's own checks that have samples
 
 
@@ -28,6 +29,8 @@ def shown_sample(project: Project, table: Contract, check_id: str, sample: str |
             return []
     elif not check_id.startswith(_OF_OWN_ROWS) and _has_secrets(project):
         return []  # the test is gone, so nobody knows which tables it read
+    elif check_id.startswith("type.") and sensitive:
+        return []  # a value that doesn't fit may be another column's
     records = [
         {printable(name): _text(value) for name, value in record.items() if name.lower() not in sensitive}
         for record in json.loads(sample)
@@ -47,7 +50,7 @@ def shown_words(project: Project, table: Contract, check_id: str, text: str | No
         return test.expected
     is_of_reading = check_id.partition(".")[0] in READING
     if is_of_reading and (table.sensitive or table.fault):
-        is_known = text in READING.values() or not table.undeclared(text.split(", "))
+        is_known = text in READING.values() or all(map(_POSITION.fullmatch, table.undeclared(text.split(", "))))
         return text if is_known else _WITHHELD
     return "\n".join(map(printable, text.splitlines()))
 

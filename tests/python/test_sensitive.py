@@ -12,7 +12,7 @@ from histories import slack_on_loopback
 from projects import make_project, query, run, table, write
 from statsd_server import statsd_on_loopback
 
-from python_gate import ContractError, Gate, cli
+from python_gate import ContractError, DataQualityError, Gate, GateError, cli
 from python_gate.integrations import shared
 from python_gate.outputs import outbox
 from python_gate.outputs.samples import shown_sample, shown_words
@@ -63,7 +63,17 @@ def sources(mark):
         {"dq.expression": {"arguments": {"expression": "code || '' = '{{ var('planted') }}'"}}},
         {"not_null": {"arguments": {"column_name": "nullif(code, code)"}, "config": {"where": f"code != '{secret}'"}}},
     ]
+    contact = {"id": "integer", "tier": "varchar", "email": {"data_type": "varchar", **mark}}
+    contact_tests = [
+        warning("dq.aggregate", expression="count(*)", max_value=0, group_by=["tier"]),
+        warning("dq.expression", expression="tier = 'gold' or cast(tier as integer) > 0"),
+    ]
+    any_column = warning("dq.expression", expression="columns(*) is not null")
     return [
+        table("open", contact, {"row_failures": "quarantine", "max_quarantine_rate": 1}),
+        table("closed", contact, {"extra_columns": "fail"}, data_tests=[any_column]),
+        table("moved", contact, data_tests=contact_tests),
+        table("mistaken", contact, data_tests=[warning("dq.expression", expression="zqemai > 0")]),
         table("people", columns, data_tests=people_tests),
         table("orders", orders),
         table("feed", {"code": "varchar"}, data_tests=feed_tests),
@@ -116,6 +126,50 @@ def people(batch):
     return [{"id": f"{batch}{number}", **person} for number in range(2)]
 
 
+def quotes_a_value(frame):
+    raise ValueError(frame["email"][0])
+
+
+def misplaced(folder, gate):
+    """What is said, by the route, when the email comes as a column's name or in another column."""
+    person = {"id": 1, "tier": "gold", "email": EMAIL}
+
+    def file(name, text):
+        write(folder, {name: text})
+        return folder / name
+
+    def said(name, data, **options):
+        try:
+            result = gate.load(f"s.{name}", data, **options)
+        except DataQualityError as error:
+            return f"{error}\n{error.result.to_dict()}"
+        except GateError as error:
+            return str(error)
+        return f"{result}\n{result.to_dict()}"
+
+    gate.load("s.open", [person])
+    return {
+        "added": said("open", [person | {EMAIL: 1}]),
+        "widened": said("open", [person | {EMAIL: 1.5}]),
+        "misfit": said("open", [person | {EMAIL: "text"}, person | {EMAIL: "2"}]),
+        "vanished": said("open", [person | {"id": 2}]),
+        "two readings": said("open", file("dates.csv", f"id,tier,email,{EMAIL}2\n3,gold,a,01/02/2026\n")),
+        "refused": said("closed", [person | {EMAIL: 1}]),
+        "twice": said("closed", [person | {EMAIL: 1, EMAIL.upper(): 1}]),
+        "reserved": said("closed", [person | {f"_dq_{EMAIL}": 1}]),
+        "lacking": said("closed", [{"id": 1, EMAIL: 1}]),
+        "no header": said("closed", file("bare.csv", f"1,tier,{EMAIL}\n2,gold,a\n")),
+        "wrapped": said("closed", file("wrapped.json", json.dumps({EMAIL: [person]}))),
+        "repeated key": said("closed", file("keys.json", f'[{{"{EMAIL}": 1, "{EMAIL}": 2}}]')),
+        "unstorable": said("closed", [person | {EMAIL: object()}]),
+        "candidate": said("mistaken", [person | {EMAIL: 1}]),
+        "function": said("open", [person | {"id": 4}], extra=[quotes_a_value]),
+        "moved": said("moved", file("moved.csv", f"id,tier,email\n{EMAIL},{EMAIL},1\n")),
+        "list": dq(folder, "quarantine", "list") + dq(folder, "quarantine", "list", "--json"),
+        "replay": dq(folder, "quarantine", "replay", "s.open", "--json"),
+    }
+
+
 def history(folder, condition="true"):
     return str(query(folder, f"select * from dq.check_results where {condition}"))
 
@@ -154,6 +208,7 @@ def seen(tmp_path_factory):
                 "feed": load(folder, "feed", [{"code": "b"}]),
                 "rated": load(folder, "rated", [{"id": None}, {"id": None}]),
             }
+            routes = misplaced(folder, gate)
             keyed = load(folder, "keyed", [{"id": 2, f"{KEY}\x1b[2J": 1}])
             refused = shared.load(gate, "s.keyed", [{"id": 2, KEY: 1}], None, None)
             build = run(folder, "dbt", "build")
@@ -172,6 +227,8 @@ def seen(tmp_path_factory):
     console = re.sub(rf"(WARN|Got) {SALARY}", "", build.stdout)
     outputs = {
         "terminal": "\n".join(terminal.values()),
+        **routes,
+        "reasons": str(query(folder, "select reject_reason from dq.rejected_rows")),
         "logs": logged.getvalue(),
         "dbt's console": console,
         "dbt's log": (folder / "logs/dbt.log").read_text(),
@@ -205,13 +262,36 @@ def test_every_output_tells_of_the_failures(seen):
         "report": "late0",
         "dictionary": "env_var",
     }
-    assert [name for name, text in seen.outputs.items() if wanted[name] not in text] == []
+    assert [name for name, words in wanted.items() if words not in seen.outputs[name]] == []
     assert all(f"HELD BACK {name}:" in seen.console for name in ROUTES)
     assert all(words in seen.outputs["alerts"] for words in ("BLOCKED s.feed", "BLOCKED s.keyed", "NOT PUBLISHED"))
 
 
 def test_a_sensitive_value_is_in_no_output(seen):
     assert leaks(seen, EMAIL) == {}
+    assert leaks(seen, EMAIL.upper()) == {}
+
+
+def test_what_is_withheld_still_has_its_cause_and_place(seen):
+    wanted = {
+        "added": "WARN schema (column 4)\n    expected only columns that the contract or the table has",
+        "widened": "WARN schema (column 4)\n    expected the table's types",
+        "misfit": "QUARANTINE type (column 4)\n    expected values that fit their types\n    found 1 bad row",
+        "vanished": "WARN schema (stored column 6)\n    expected the table's columns",
+        "two readings": "WARN type (column 4)\n    expected values with one reading",
+        "refused": "Declare it, or set `extra_columns: ignore`.",
+        "twice": "FAIL schema (column 4)\n    expected each column once",
+        "reserved": "column 4 has a name that the gate can't give it",
+        "lacking": "lacks tier, email and has 1 undeclared column. Give the column its heading with `from`",
+        "no header": "set `header_rows: 0`",
+        "wrapped": "wraps its rows in an object. Set `records_at`",
+        "unstorable": "A column has a object",
+        "candidate": 'Referenced column "zqemai" not found',
+        "function": "ERROR quotes_a_value",
+        "moved": "line 2: no value is shown, as a sensitive one may have moved",
+        "list": "type(column 4)",
+    }
+    assert {route: seen.routes[route] for route, words in wanted.items() if words not in seen.routes[route]} == {}
 
 
 def test_a_sensitive_fail_calc_is_in_no_output(seen):
@@ -255,6 +335,10 @@ def test_what_was_stored_before_the_mark_is_hidden_when_it_is_read(seen):
     assert EMAIL not in str(shown) and "987" not in str(shown) and "early0" in str(shown)
 
 
+def test_a_misfit_that_was_stored_before_the_mark_is_hidden(seen):
+    assert shown_sample(seen.project, seen.project.tables["s.moved"], "type.id", json.dumps([{"id": EMAIL}])) == []
+
+
 def test_the_sample_of_a_test_that_is_gone_is_hidden(seen):
     assert shown_sample(seen.project, seen.project.tables["s.feed"], "removed", json.dumps([{"code": EMAIL}])) == []
 
@@ -263,6 +347,10 @@ def test_an_expectation_that_was_stored_rendered_is_read_as_written(seen):
     feed = seen.project.tables["s.feed"]
     for test in feed.tests:
         assert shown_words(seen.project, feed, test.id, f"code = '{ENVIRONMENT}'") == test.expected
+
+
+def test_the_environment_is_in_no_reject_reason(seen):
+    assert ENVIRONMENT not in str([test.reject_reason for test in seen.project.tables["s.feed"].tests])
 
 
 def test_a_selection_keeps_the_gauges_of_the_other_tests(seen):

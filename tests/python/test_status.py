@@ -14,9 +14,11 @@ from troubled_shop import CARD, Shop, ago, load, orders
 
 from python_gate import Gate
 from python_gate.contract import Column, Contract
+from python_gate.gate.quarantine import Quarantine
 from python_gate.outputs.problems import problems
 from python_gate.outputs.report import report
 from python_gate.outputs.report.facts import facts
+from python_gate.outputs.report.queries import STATUSES
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +55,11 @@ def reported(shop, table, project=None):
     with shop.gate.history() as con:
         tables = facts(project, con, problems(project, con, ago(0)), ago(0))["tables"]
     return next(each for each in tables if each["name"] == table)
+
+
+def listed(shop, table, project):
+    groups = Quarantine(project, shop.gate.quarantine._destination).list(table)
+    return [(group["reason"], group["owner"], group["rows"]) for group in groups]
 
 
 def change(shop, statement):
@@ -115,6 +122,13 @@ def test_a_block_and_a_crash_stand_until_a_batch_lands(shop):
     assert standing(shop, "s.crashed") == []
     shop.gate.undo("s.crashed", "good", "it was not")
     assert standing(shop, "s.crashed") == [("blocked", 12)]
+
+
+def test_an_undo_erases_no_block_from_the_days(shop):
+    shop.gate.undo("s.orders", "day-3", "sent twice")
+    assert standing(shop, "s.orders") == [("blocked", 48)]
+    days = [STATUSES[int(mark)] for mark in reported(shop, "s.orders")["days"][1:4]]
+    assert days == ["fail", "fail", "pass"]
 
 
 def test_a_test_of_the_stored_table_ends_no_block_and_no_hold_back(shop):
@@ -219,6 +233,17 @@ def test_the_quarantine_follows_a_renamed_owner(shop):
     assert [problem.owners for problem in found(shop, "s.returns", renamed)] == [["care"]]
     without_the_test = shop.edited("s.returns", tests=(), owner="depot")
     assert [problem.owners for problem in found(shop, "s.returns", without_the_test)] == [["depot"]]
+    assert listed(shop, "s.returns", renamed) == [("not_null(id)", "care", 1)]
+    assert listed(shop, "s.returns", without_the_test) == [("not_null(id)", "depot", 1)]
+    assert listed(shop, "s.returns", renamed._replace(tables={})) == [("not_null(id)", "support", 1)]
+
+
+def test_rows_from_before_and_after_a_rename_are_listed_together(shop):
+    load(shop.gate, "returns", [{"id": None, "n": 2}, {"id": 30, "n": 2}])
+    change(shop, "update dq.rejected_rows set owner = 'former' where rejected_at < now() - interval 2 days")
+    [group] = shop.gate.quarantine.list("s.returns")
+    assert (group["owner"], group["rows"]) == ("support", 2)
+    assert group["oldest"] < ago(2) < group["newest"]
 
 
 def test_pruning_changes_no_problem_and_leaves_no_false_score(shop, status):
@@ -270,6 +295,7 @@ def test_a_column_that_came_with_sensitive_data_is_not_named(shop):
     assert "type(ann@b.c)" in json.dumps(reported(shop, "s.returns")["quarantine"])
     marked = shop.edited("s.returns", columns=(Column("id", sensitive=True),))
     assert "ann@b.c" not in json.dumps(reported(shop, "s.returns", marked))
+    assert "ann@b.c" not in str(listed(shop, "s.returns", marked))
 
 
 def test_a_history_of_format_1_is_read(tmp_path):
