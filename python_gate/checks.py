@@ -47,7 +47,8 @@ class CheckConfig:
     @classmethod
     def from_yaml(cls, path: str | Path) -> CheckConfig:
         try:
-            given, top = yaml.safe_load(Path(path).read_bytes()), lines.read(Path(path), str(path))
+            given = yaml.safe_load(Path(path).read_bytes())
+            top = lines.read(Path(path), str(path))
         except (OSError, yaml.YAMLError) as error:
             raise ContractError(f"Can't read {path}: {error}") from None
         values = settings.checked(given, settings.PLAIN, lambda name: str(top[name]), "the file")
@@ -116,7 +117,7 @@ def check_referential(
     try:
         reference = reference_df() if callable(reference_df) else reference_df
     except Exception as error:  # its text may hold a connection string
-        found = f"the reference could not be had ({type(error).__name__})"
+        found = f"the reference could not be fetched ({type(error).__name__})"
         return _raised(_result(df, [Check(test.name, test.test, "skipped", [fk_column], found=found, warns=True)]))
     reference = _frame(reference, "reference_df")
     if pk_column not in (*reference.columns, *reference.index.names):
@@ -151,7 +152,9 @@ def _bound(value: Any) -> Any:
     if value is not None and pd.isna(value) is True:
         raise ContractError(f"A bound is {value}. Give a value, or None for no bound.")
     if isinstance(value, numbers.Real | Decimal):
-        return None if abs(value) == float("inf") else value.item() if hasattr(value, "item") else value
+        if abs(value) == float("inf"):
+            return None
+        return value.item() if hasattr(value, "item") else value
     return None if value is None else sql.literal(str(value))
 
 

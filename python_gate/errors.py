@@ -30,7 +30,7 @@ class ContractError(GateError):
 
 
 class WarehouseError(GateError):
-    """The warehouse can't be had now. This is the one error that is worth a retry."""
+    """The warehouse is locked, down or out of room. This is the one error that is worth a retry."""
 
     exit_code = 3
 

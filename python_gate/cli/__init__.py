@@ -116,7 +116,7 @@ def _run(words: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="dq",
         description="Your dbt tests, run before the data lands.",
-        epilog="Exit codes: 0 accepted, 1 bad data, 2 bad contract or usage, 3 the warehouse can't be had.",
+        epilog="Exit codes: 0 accepted, 1 bad data, 2 bad contract or usage, 3 the warehouse is unavailable.",
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (module, purpose) in COMMANDS.items():

@@ -21,7 +21,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     gate = cli.open_gate(args)
-    project, outbox = gate.project, Outbox(gate.state_dir)
+    project = gate.project
+    outbox = Outbox(gate.state_dir)
     state = outbox.read()
     with gate.history() as con:
         digest = gather(project, con, dt.datetime.now(dt.timezone.utc), state.digested, args.backlog)

@@ -14,7 +14,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     prune = actions.add_parser("prune", help="delete old runs and check results", description=purpose)
     prune.add_argument("--older-than", required=True, type=cli.age, metavar="AGE", help="such as 90d")
     cli.command(prune, run, "dq history prune --older-than 90d", as_json=True)
-    parser.epilog, parser.formatter_class = prune.epilog, prune.formatter_class
+    parser.epilog = prune.epilog
+    parser.formatter_class = prune.formatter_class
 
 
 def run(args: argparse.Namespace) -> int:

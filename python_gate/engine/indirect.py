@@ -26,7 +26,8 @@ def find(tests: Sequence[PlannedTest], after: TableAfter, rows: Rows) -> dict[Pl
         built = None if cause else staging.build(model, plain, after.load, rows)
         if isinstance(built, staging.Built):
             found |= {test: Found(Outcome()) for test in own if test.is_model}
-            found |= staging.find(model, built, plain, after) if plain else {}
+            if plain:
+                found |= staging.find(model, built, plain, after)
             continue
         broken.add(model.name)
         skipped = Found(Outcome("skipped", found=f"{cause or model.name} could not run"))

@@ -115,13 +115,15 @@ def family(kind: Any) -> str | None:
     """Of the types whose values are equal in Arrow just when they are in DuckDB. Not floats: 0.0 is -0.0."""
     if kind in (pa.string(), pa.large_string()):
         return "text"
+    if pa.types.is_signed_integer(kind):
+        return "integer"
     exact = (
         pa.types.is_date32(kind)
         or pa.types.is_timestamp(kind)
         or pa.types.is_decimal128(kind)
         or pa.types.is_decimal64(kind)
     )
-    return "integer" if pa.types.is_signed_integer(kind) else str(kind) if exact else None
+    return str(kind) if exact else None
 
 
 def computable(array: Any) -> Any:
@@ -141,7 +143,8 @@ def _constant(node: Node, kind: Any) -> Any:
     _require(is_number and len(text) <= 15 and not text.strip("-.0123456789"))
     _require(kind == pa.float64() or pa.types.is_decimal(kind) or (family(kind) == "integer" and "." not in text))
     try:
-        value = float(text) if kind == pa.float64() else Decimal(text) if "." in text else int(text)
+        exact = Decimal(text) if "." in text else int(text)
+        value = float(text) if kind == pa.float64() else exact
         return computable(pa.chunked_array([[value]], kind))[0]
     except (pa.ArrowException, OverflowError):
         raise Unsupported from None

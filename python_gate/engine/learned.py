@@ -47,7 +47,8 @@ def learn(history: Sequence[tuple[datetime, int]], now: datetime) -> Band | Lear
     errors = [abs(sizes[day] - _forecast(sizes, day, days[i + 1 :])) for i, day in enumerate(days[:-1][:_ERRORS])]
     # Chance alone moves a small count by about its square root.
     width = max(_NARROWEST, _SPREADS * median(errors), min(3.5 * math.exp(-centre / 2), 2))
-    low, high = _rounded(math.expm1(centre - width), math.floor), _rounded(math.expm1(centre + width), math.ceil)
+    low = _rounded(math.expm1(centre - width), math.floor)
+    high = _rounded(math.expm1(centre + width), math.ceil)
     return Band(low, high, f"{_subject(history, sizes, now)} usually bring {low:,} to {high:,}")
 
 

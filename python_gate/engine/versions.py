@@ -63,7 +63,8 @@ def newest(arrival: Arrival) -> Versions:
     may_repeat = _may_repeat(load, arrival.rows)
     outdated = _outdated(load, arrival.rows.relation, may_repeat)
     order = recency.sort_keys(load, arrival.rows.relation) if load.newer_by and may_repeat else []
-    order += [BATCH_NUMBER] if load.job.is_replay else []
+    if load.job.is_replay:
+        order.append(BATCH_NUMBER)
     if not order or not may_repeat:
         return Versions(outdated)
     rows = without(arrival.rows.relation, outdated.if_any if outdated else None)
@@ -159,7 +160,8 @@ def _may_repeat(load: Loading, rows: Rows) -> Predicate | None:
 def _copies(load: Loading, rows: Relation) -> str:
     """Of wholly equal rows, as where an API's pages overlap, all but the first."""
     alike = [f"md5({load.batch.raw_values(load.dialect)})"]  # the values themselves may have a collation
-    alike += [BATCH_NUMBER] if load.job.is_replay else []
+    if load.job.is_replay:
+        alike.append(BATCH_NUMBER)
     nth = f"row_number() over (partition by {', '.join(alike)} order by {ROW})"
     return f"select {ROW} from (select {ROW}, {nth} as _dq_nth from {rows}) where _dq_nth > 1"
 

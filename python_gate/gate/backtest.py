@@ -71,7 +71,8 @@ class _Table(NamedTuple):
         if run.command == "load":
             rejected = quarantine.rejected_count(self.history, contract.name, run.run_id)
             checks += past.size_checks(self.contract, run.arrived, rejected, lost)
-            checks += self._rejects_that_block(contract, run, before) if rejected else []
+            if rejected:
+                checks += self._rejects_that_block(contract, run, before)
         return PastBatch(run.batch_id, run.clock, _status(checks), run.loaded, len(rows), lost, checks)
 
     def _rows_of(self, run: Landed) -> str:

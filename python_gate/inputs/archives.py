@@ -86,7 +86,8 @@ class Archive:
         raise Unreadable(f"{self._label(member)} {problem}. Unpack the zip, and give the paths of its data files.")
 
     def _copy(self, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Path:
-        path, label = self._spool(), self._label(member)
+        path = self._spool()
+        label = self._label(member)
         try:
             with archive.open(member) as packed, path.open("wb") as copy:
                 is_gzip = packed.peek(2).startswith(b"\x1f\x8b")  # type: ignore[attr-defined]

@@ -178,7 +178,8 @@ def _lines(file: TextIO) -> Iterator[str]:
 
 
 def _first_lines(path: Path, name: str) -> list[str]:
-    first, size = [], 0
+    first = []
+    size = 0
     with _text(path) as file:
         for line in islice(_lines(file), header.HEAD):
             first.append(line)
@@ -198,7 +199,9 @@ def _separators(first: list[str], suffix: str, contract: Contract) -> list[str]:
     if first and (named := _SEP_LINE.fullmatch(first[0])):
         return [named[1]]
     commas = any(column.decimal_mark == "," for column in contract.columns)
-    usual = "\t,;|" if suffix == ".tsv" else ";,\t|" if commas else ",;\t|"
+    usual = ";,\t|" if commas else ",;\t|"
+    if suffix == ".tsv":
+        usual = "\t,;|"
     return [usual[0], *(each for each in usual[1:] if any(each in line for line in first))]
 
 
@@ -206,7 +209,8 @@ def _head(first: list[str], separator: str, contract: Contract, wanted: set[str]
     settings = contract.settings
     splitter = Splitter(separator, settings.quote != "none", settings.escape == "backslash")
     rows: list[list[str]] = []
-    texts, starts = [], [0]
+    texts = []
+    starts = [0]
     while (at := starts[-1]) < len(first):
         is_skipped = skips.is_listed(settings.skip_lines, first[at], separator)
         is_skipped = is_skipped or (at == 0 and bool(_SEP_LINE.fullmatch(first[0])))
@@ -229,7 +233,8 @@ def _layout(path: Path, name: str, suffix: str, contract: Contract, wanted: set[
     if head is None:
         raise Unreadable(f"{name} is empty: it has no header. Export it again.")
     splitter, top, found, texts, starts = head
-    cells, line = found.cells, texts[found.start]
+    cells = found.cells
+    line = texts[found.start]
     limit_columns(len(cells), name)
     if "\0" in line:
         raise Unreadable(f"{name} has NUL bytes in its header. If it is text, set `encoding`, such as utf-16-le.")
@@ -262,7 +267,9 @@ def _count(path: Path, layout: _Layout) -> int | None:
     sep = re.escape(layout.splitter.separator).encode()
     empty = re.compile(rb'""(?:(?<=[%b\r\n]"")|(?<=[%b\r\n] ""))(?!") *(?:[%b\r\n]|\Z)' % (sep, sep, sep))
     reopened = re.compile(rb'" +"')
-    end, count, last = layout.ending[-1].encode(), 0, b""
+    end = layout.ending[-1].encode()
+    count = 0
+    last = b""
     with path.open("rb") as file:
         while block := file.read(2**20):
             count += block.count(end)

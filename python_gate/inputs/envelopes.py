@@ -97,7 +97,8 @@ class Envelopes:
 
     def _is_split(self, document: dict[str, Any]) -> bool:
         """As in {"columns": ["id"], "data": [[1], [2]]}."""
-        names, rows = document.get("columns"), document.get("data")
+        names = document.get("columns")
+        rows = document.get("data")
         if "columns" in self._nested or not isinstance(names, list) or not isinstance(rows, list):
             return False
         return all(isinstance(row, list) for row in rows)

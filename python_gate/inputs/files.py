@@ -33,7 +33,8 @@ _REFUSED |= {b"\xfd7zX": "xz", b"BZh9": "bzip2", b"ARRO": "an Arrow file"}
 
 class Files:
     def __init__(self, paths: Sequence[str | os.PathLike[str]], contract: Contract, con: duckdb.DuckDBPyConnection):
-        self._contract, self._con = contract, con
+        self._contract = contract
+        self._con = con
         self._paths = list(map(_absolute, paths))
         self._names = _names(paths)
         self.identities = identities(paths)
@@ -125,7 +126,8 @@ class Files:
         if _start(path).startswith(b"\x1f\x8b"):
             with gzip.open(path) as packed, (path := self._spool()).open("wb") as copy:
                 shutil.copyfileobj(packed, copy, 2**20)
-        start, encoding = _start(path)[:4], self._contract.settings.encoding
+        start = _start(path)[:4]
+        encoding = self._contract.settings.encoding
         if start in _REFUSED and (start != b"ARRO" or _start(path).startswith(b"ARROW1\0")):
             raise Unreadable(f"{name} is {_REFUSED[start]}. Save it as CSV, JSON, Parquet or xlsx, plain, gzip or zip.")
         # A UTF-8 mark outranks the setting: read as anything else, the file would be garbled without an error.

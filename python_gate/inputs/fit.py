@@ -13,7 +13,10 @@ from python_gate.sql import literal
 NULLS = ("", "NA", "N/A", "NULL", "NaN", "\\N")
 _SECOND_DIGITS = {"TIMESTAMP_S": 0, "TIMESTAMP_MS": 3}
 # What was seen in a row, as bits.
-MISFIT, FILLED, DOT, THREE_DECIMALS = 1, 2, 4, 8
+MISFIT = 1
+FILLED = 2
+DOT = 4
+THREE_DECIMALS = 8
 
 
 class Reading(NamedTuple):
@@ -58,12 +61,14 @@ class Reading(NamedTuple):
 class Fit:
     """One column's conversion in named steps. Each may use those before it, so that nothing is computed twice.
 
-    A `hasty` fit is far quicker to plan, and knows only the most usual values: its misfits need a second opinion.
+    With `usual_only` it knows just the commonest spellings, and is far quicker to plan. Its misfits need a full fit.
     """
 
-    def __init__(self, raw: str, reading: Reading, hasty: bool = False) -> None:
-        self._hasty, self.partial = hasty, False
-        self.raw, self.steps = raw, list[tuple[str, str]]()
+    def __init__(self, raw: str, reading: Reading, usual_only: bool = False) -> None:
+        self._usual_only = usual_only
+        self.partial = False
+        self.raw = raw
+        self.steps: list[tuple[str, str]] = []
         self.odd = raw  # the raw text where printing the value doesn't give it back
         self.value, filled = self._with_null_numbers(raw, reading)
         if reading.stored:
@@ -99,7 +104,8 @@ class Fit:
 
     def _convert(self, raw: str, reading: Reading) -> tuple[str, str]:
         """The typed value, and whether there was a value at all."""
-        source, target = reading.source, reading.target
+        source = reading.source
+        target = reading.target
         if source.kind == "null":
             return self._let(f"cast(null as {target.sql})"), "false"
         if reading.cells or (source.kind == "json" and target.kind not in ("json", "text")):
@@ -123,7 +129,8 @@ class Fit:
 
     def _from_typed(self, raw: str, reading: Reading) -> str | None:
         """Short cuts for common pairs of types. The others go by way of their text."""
-        source, target = reading.source, reading.target
+        source = reading.source
+        target = reading.target
         cast = f"try_cast({raw} as {target.sql})"
         if target.kind == "json":
             return f"to_json({raw})"
@@ -165,7 +172,7 @@ class Fit:
     def _float_as_decimal(self, raw: str, target: Type) -> str:
         near = self._let(f"try_cast({raw} as {target.sql})")
         exact = f"abs({raw}) < 1e{15 - target.scale} and cast({near} as double) = {raw}"
-        if self._hasty:
+        if self._usual_only:
             self.partial = True
             return f"case when {exact} then {near} end"
         # Past 1e13, 15 digits would cut into the cents and then the units, which the float still holds.
@@ -176,7 +183,8 @@ class Fit:
         return f"case when {digits} is null then {near} when {same} then {value} end"
 
     def _from_cell(self, raw: str, reading: Reading) -> tuple[str, str]:
-        target, json = reading.target, f"cast({raw} as varchar)"
+        target = reading.target
+        json = f"cast({raw} as varchar)"
         string = f"starts_with({json}, '\"')"
         other = _without_point(json) if target.kind == "text" else json
         text = self._let(f"case when {string} then {raw} ->> '$' else nullif({other}, 'null') end")
@@ -215,7 +223,7 @@ class Fit:
         quick, echoes = self._quick(text, reading)
         if echoes and text == as_written:
             self.odd = f"case when {quick} is null or not ({echoes}) then {raw} end"
-        if quick and self._hasty:
+        if quick and self._usual_only:
             self.partial = True
             return quick, f"{text} is not null"
         rest = self._let(f"case when {quick} is null then {text} end") if quick else text
@@ -239,7 +247,8 @@ class Fit:
             iso = f" and strlen({text}) = 10" if target.kind == "date" else ""
             return self._let(f"case when cast({value} as varchar) = {text}{iso} then {value} end"), "true"
         if target.kind == "decimal":
-            short = matches(text, r"-?(0|[1-9]\d*)" + rf"(\.\d{{1,{target.scale}}})?" * bool(target.scale))
+            fraction = rf"(\.\d{{1,{target.scale}}})?" if target.scale else ""
+            short = matches(text, r"-?(0|[1-9]\d*)" + fraction)
             value = self._let(f"case when {short} then {cast} end")
             return value, f"cast({value} as varchar) = {text}"
         if target == DOUBLE:
@@ -261,7 +270,8 @@ class Fit:
         if target.temporal:
             return self._time(text, reading)
         if target.kind == "boolean":
-            yes, no = matches(text, r"(?i)true|t|yes|y|1(\.0+)?"), matches(text, r"(?i)false|f|no|n|0(\.0+)?")
+            yes = matches(text, r"(?i)true|t|yes|y|1(\.0+)?")
+            no = matches(text, r"(?i)false|f|no|n|0(\.0+)?")
             return f"case when {yes} then true when {no} then false end"
         if target.kind == "nested":  # what was cast away, or rounded, is missing when it is written back
             value = self._let(f"try_cast(try_cast({text} as json) as {target.sql})")
@@ -353,7 +363,8 @@ class Fit:
 
     def _moment(self, local: str, ahead: str | None, reading: Reading) -> str:
         """A wall-clock timestamp as the target. `ahead` is its offset in minutes, and null where it has none."""
-        target, utc = reading.target, local
+        target = reading.target
+        utc = local
         if reading.zone and target.kind == "timestamp" and ahead != "0":
             zone = literal(reading.zone)
             instant = self._let(f"timezone({zone}, {local})")

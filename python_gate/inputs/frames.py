@@ -50,7 +50,8 @@ def from_stream(data: Any, con: DuckDBPyConnection) -> Source:
 
 def from_arrays(columns: Sequence[tuple[str, Any, bool]], rows: int, con: DuckDBPyConnection) -> Source:
     """Each column is a name, an array, and whether `objects.column` made it."""
-    arrays, arrived = {ROW: vectors.counting(rows)}, []
+    arrays = {ROW: vectors.counting(rows)}
+    arrived = []
     for index, (name, array, loose) in enumerate(columns):
         arrays[slot(index)] = array = _readable(array, name)
         found = _type(array.type, name, con)
@@ -81,7 +82,8 @@ def recast(array: Any, source: Type, target: Type) -> Any:
 
 
 def _as_decimal(array: Any, target: Type) -> Any:
-    unit, chunks = 10.0**target.scale, []
+    unit = 10.0**target.scale
+    chunks = []
     for start in range(0, len(array), CHUNK):  # in pieces that stay in the processor's cache
         values = array.slice(start, CHUNK).to_numpy()
         missing = np.isnan(values) if array.null_count else None

@@ -62,6 +62,10 @@ def named(sql: str) -> Type:
     return Type(sql, kind, *map(int, re.findall(r"\d+", sql) if kind == "decimal" else ()))
 
 
-TEXT, JSON, NULL = named("VARCHAR"), named("JSON"), named('"NULL"')
-BIGINT, DOUBLE = named("BIGINT"), named("DOUBLE")
-TIMESTAMP, TIMESTAMPTZ = named("TIMESTAMP"), named("TIMESTAMP WITH TIME ZONE")
+TEXT = named("VARCHAR")
+JSON = named("JSON")
+NULL = named('"NULL"')
+BIGINT = named("BIGINT")
+DOUBLE = named("DOUBLE")
+TIMESTAMP = named("TIMESTAMP")
+TIMESTAMPTZ = named("TIMESTAMP WITH TIME ZONE")

@@ -35,7 +35,7 @@ class Layout:
     _arrays: dict[str, Any] = field(default_factory=dict)
     _raw: str = ""
     _shown: list[str] = field(default_factory=list)  # of `_table`: what to select for each column, and then the extras
-    _thorough: set[int] = field(default_factory=set)  # columns for which a hasty fit won't do
+    _thorough: set[int] = field(default_factory=set)  # columns with more than the usual spellings
     _done: dict[int, tuple[Reading, bool]] = field(default_factory=dict)  # how each column of `_arrays` was read
 
     @property
@@ -93,9 +93,9 @@ class Layout:
         self._measure(list(fits))
         return fits
 
-    def _fits(self, readings: Mapping[int, Reading], hasty: bool) -> dict[int, Fit]:
-        hasty = hasty or len(readings) > 50
-        return {n: Fit(slot(n), reading, hasty and n not in self._thorough) for n, reading in readings.items()}
+    def _fits(self, readings: Mapping[int, Reading], usual_only: bool) -> dict[int, Fit]:
+        usual_only = usual_only or len(readings) > 50
+        return {n: Fit(slot(n), reading, usual_only and n not in self._thorough) for n, reading in readings.items()}
 
     def _planned(self, fits: int, is_small: bool) -> AbstractContextManager[None]:
         return unoptimized(self.con) if fits > 20 or is_small else nullcontext()
@@ -134,9 +134,9 @@ class Layout:
         fits: dict[int, Fit] = {}
 
         def in_sql(arrays: Any, unfit: Mapping[int, Reading]) -> dict[int, tuple[Any, Any]]:
-            for index, reading in unfit.items():  # of text, Arrow has taken all that a hasty fit would
-                is_hasty = source.small and not reading.textual and index not in self._thorough
-                fits[index] = Fit(slot(index), reading, is_hasty)
+            for index, reading in unfit.items():  # of text, Arrow has taken the usual spellings
+                usual_only = source.small and not reading.textual and index not in self._thorough
+                fits[index] = Fit(slot(index), reading, usual_only)
             return self._fitted(arrays, fits)
 
         raw = {index: self._arrays[slot(index)] for index in due}
@@ -164,13 +164,15 @@ class Layout:
 
     def _in_table(self, fits: Mapping[int, Fit]) -> None:
         """Of text that is just its typed value printed, only the value is kept."""
-        source, table = self.source, _name()
+        source = self.source
+        table = _name()
         numbered = bool(self._table) or ROW in source.extras
         kept = self.extras if numbered else list(source.extras)
         extras = [name if numbered or name != ROW else f"rowid + 1 as {ROW}" for name in self.extras]
         shown = []
         for index, column in enumerate(source.columns):
-            raw, fit = slot(index), fits.get(index)
+            raw = slot(index)
+            fit = fits.get(index)
             if fit:
                 kept += [f"{fit.odd} as {raw}", f"{fit.value} as {value(index)}", f"{fit.seen} as {bits(index)}"]
                 whole = raw if fit.odd == raw else f"coalesce({raw}, cast({value(index)} as varchar)) as {raw}"
@@ -187,7 +189,8 @@ class Layout:
             self.con.execute(f"create temp table {table} as select {', '.join(kept)} from {rows}")
         if self._table:
             self.con.execute(f"drop table {self._table}")
-        self._table, self._typed = table, f"(select {', '.join(self._shown)} from {table})"
+        self._table = table
+        self._typed = f"(select {', '.join(self._shown)} from {table})"
         self._raw = f"(select {', '.join([*self.extras, *map(slot, range(len(source.columns)))])} from {self._typed})"
 
     def _skips(self) -> str | None:
@@ -210,7 +213,9 @@ class Layout:
         measures += ["count(*) filter (_dq_empty)" if self._skips() else "0", "count(*)"]
         measures += [f"coalesce(bit_or({bits(index)}), 0)" for index in converted]
         found = self.con.execute(f"select {', '.join(measures)} from {self._typed}").fetchall()[0]
-        self.malformed, self.empty, self.seen = found[0], found[1], dict(zip(converted, found[3:], strict=True))
+        self.malformed = found[0]
+        self.empty = found[1]
+        self.seen = dict(zip(converted, found[3:], strict=True))
         if source.rows is None:
             per_file = f"select {FILE}, count(*) from {self._typed} group by 1"
             rows = dict(self.con.execute(per_file).fetchall()) if source.parts else {1: found[2]}

@@ -33,7 +33,8 @@ class Records:
 
     def numbered(self, lines: Iterator[str], number: int) -> Iterator[Run]:
         """Runs of records: the line of the first, counted on from `number`, their texts, and whether they are sound."""
-        first, gap = True, 0  # empty lines since the last value of a one-column file
+        first = True
+        gap = 0  # empty lines since the last value of a one-column file
         titles: list[Run] = []  # they are records, unless the header follows
         while block := list(islice(lines, _BLOCK)):
             texts = [line.rstrip("\r\n") for line in block]
@@ -42,7 +43,8 @@ class Records:
             has_gaps = self._width == 1 and (gap or not all(map(str.strip, texts)))
             if not has_gaps and not titles and self._are_records(texts, may_repeat):
                 yield number + 1, texts, True
-                number, first = number + len(block), False
+                number += len(block)
+                first = False
                 continue
             rest = iter(block)
             for line in rest:
@@ -71,7 +73,8 @@ class Records:
                 titles = []
                 if gap and self._width == 1 and not first:
                     yield start - gap, [""] * gap, True
-                first, gap = False, 0
+                first = False
+                gap = 0
                 evened = self._evened(text)
                 yield start, [evened or text], evened is not None
         yield from titles

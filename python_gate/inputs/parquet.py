@@ -36,9 +36,12 @@ def read(path: Path, name: str, con: duckdb.DuckDBPyConnection) -> Source:
     has_zones = any(kinds.TIMESTAMPTZ.sql in str(found) for found in types)
     if has_int96 or (has_zones and duckdb.__version__ < "2"):
         _refuse_nanoseconds(path, name)
-    names, inside = [], 0  # the scan renames columns that differ only in case; the schema doesn't
+    # The scan renames columns that differ only in case; the schema doesn't.
+    names = []
+    inside = 0
     for label, children, _ in schema[1:]:
-        names += [] if inside else [label]
+        if not inside:
+            names.append(label)
         inside += (children or 0) - bool(inside)
     columns: list[Arrived] = []
     values = [f"file_row_number + 1 as {ROW}"]

@@ -42,7 +42,8 @@ class Chunk(NamedTuple):
 
 def from_records(data: Iterable[Any], con: DuckDBPyConnection, decimals: bool, notes_keys: bool = False) -> Source:
     def chunks() -> Iterator[Chunk]:
-        items, first = iter(data), True
+        items = iter(data)
+        first = True
         while (chunk := list(islice(items, CHUNK))) or first:
             if first and chunk and not any(isinstance(item, Mapping) for item in chunk):
                 raise ContractError(
@@ -74,7 +75,8 @@ def _converted(chunks: Iterable[Chunk], con: DuckDBPyConnection, decimals: bool,
         if set(map(type, items)) - {dict}:
             texts = [None if isinstance(item, Mapping) else _text(item) for item in items]
             items = [dict(item) if isinstance(item, Mapping) else {} for item in items]
-            extras |= {MALFORMED: pa.array(texts, pa.large_string())} if any(texts) else {}
+            if any(texts):
+                extras[MALFORMED] = pa.array(texts, pa.large_string())
         shared = list(ready) or _shared_keys(items)
         keys = shared or list(dict.fromkeys(chain.from_iterable(items)))
         all_keys.update(keys)

@@ -120,7 +120,9 @@ def place(source: Source, counts: Sequence[int]) -> str:
     """SQL for where a row came from, given the number of rows of each file."""
     if not (source.name or source.parts):
         return PLACE_BY_NUMBER
-    labels, shifts, before = [], [], 0
+    labels = []
+    shifts = []
+    before = 0
     for part, rows in zip(source.parts or [source], counts, strict=True):
         labels.append(sql.literal(f"{part.name} {part.unit} "))
         shifts.append(str(part.above - before))

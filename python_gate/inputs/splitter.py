@@ -24,7 +24,8 @@ class Splitter:
         sep = re.escape(separator)
         opening, closing = ('"', '"') if separator == " " else (' ?"', '" *')
         opening = opening if quotes else _NEVER
-        inside, bare = '[^"]*(?:""[^"]*)*', f"[^{sep}]*"
+        inside = '[^"]*(?:""[^"]*)*'
+        bare = f"[^{sep}]*"
         if backslash:
             inside = r'[^"\\]*(?:(?:""|\\[\s\S])[^"\\]*)*'
             bare = rf"[^{sep}\\]*(?:\\.[^{sep}\\]*)*"
@@ -51,7 +52,8 @@ class Splitter:
 
     def _split(self, record: str) -> list[tuple[str, bool]] | None:
         """Each cell's value, and whether it was in quotes."""
-        cells, at = [], 0
+        cells = []
+        at = 0
         while found := self._next(record, at):
             if found[1] is None:
                 value = self._escaped.sub(r"\1", found[2]) if self.backslash else found[2]
@@ -87,7 +89,8 @@ class Splitter:
     def rest(self, first: str, lines: Iterator[str]) -> list[str] | None:
         """The lines after `first` that belong to its record; None if its quote is never closed."""
         more: list[str] = []
-        size, inside = len(first), self._open(first)
+        size = len(first)
+        inside = self._open(first)
         while inside:
             line = next(lines, None)
             if line is None or size > MAX_LINE:

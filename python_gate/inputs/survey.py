@@ -32,8 +32,10 @@ def numbers(con: DuckDBPyConnection, texts: str, remembered: str | None, wary: b
         when {dot} then if({comma}, '1 500', '1,500.5')
         when {comma} then if(contains(text, '.'), '1.500,5', '1,5') end"""
     n = Counter(dict(con.execute(f"select {shape}, sum(n) from {texts} group by 1").fetchall()))
-    dots, commas = n["1.5"] + n["1.5 long"] + n["1,500.5"], n["1,5"] + n["1.500,5"]
-    grouped, ungrouped = n["1,500.5"] + n["1,500"] + n["1 500"], n["1.5 long"] + n["15 long"]
+    dots = n["1.5"] + n["1.5 long"] + n["1,500.5"]
+    commas = n["1,5"] + n["1.500,5"]
+    grouped = n["1,500.5"] + n["1,500"] + n["1 500"]
+    ungrouped = n["1.5 long"] + n["15 long"]
     doubt = Finding(doubt='`decimal_mark: "."` or `decimal_mark: ","`', doubtful=either)
     if commas > STRAYS * dots:
         if remembered == COMMA_MARK or (commas * STRAYS >= n["1.500"] and (wary or n["1.500,5"] or not n["1.500"])):
@@ -45,8 +47,10 @@ def numbers(con: DuckDBPyConnection, texts: str, remembered: str | None, wary: b
         if grouped and dots > STRAYS * commas and (grouped >= ungrouped or remembered == DOT_MARK):
             return Finding(DOT_MARK, True)
         return Finding(PLAIN, dots > commas)
+    if remembered == COMMA_MARK:
+        return Finding(COMMA_MARK, True)
     if remembered in NUMBERS:
-        return Finding(COMMA_MARK if remembered == COMMA_MARK else DOT_MARK if grouped else PLAIN, True)
+        return Finding(DOT_MARK if grouped else PLAIN, True)
     if grouped and grouped * STRAYS < ungrouped:
         return Finding()
     if n["1,500"] or (n["1.500"] and (wary or grouped)):
@@ -69,7 +73,9 @@ def times(con: DuckDBPyConnection, texts: str, samples: list[str], target: Type,
     shapes = [each for each, _ in likely.most_common() if each and (each == (CLOCK_12,)) == (target.kind == "time")]
     if not shapes:
         return Finding()
-    first, second = shapes[0][0], shapes[0][-1]  # the day first and the month first, if the shape allows both
+    # The day first and the month first, if the shape allows both.
+    first = shapes[0][0]
+    second = shapes[0][-1]
     a, b = (spellings.parse_time("text", spellings.formats(each)) for each in (first, second))
     iso = matches("text", spellings.clock(9) if target.kind == "time" else spellings.iso(9))
     plain, read, only_a, only_b, differ = con.execute(f"""

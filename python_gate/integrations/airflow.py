@@ -61,7 +61,9 @@ class GatedLoad(PythonOperator):
         self, *, table: str, gate: Gate | None, batch_id: str | None, retries: int = RETRIES, **options: Any
     ) -> None:
         super().__init__(retries=retries, **options)
-        self.table, self.gate, self.batch_id = table, gate, batch_id
+        self.table = table
+        self.gate = gate
+        self.batch_id = batch_id
 
     def execute(self, context: Context) -> dict[str, Any]:
         with _opened(self.gate) as gate:

@@ -90,7 +90,8 @@ def _specs(key: dg.AssetKey, contract: Contract) -> dict[str, dg.AssetCheckSpec]
         for name, words in _OWN.items()
         if applies.get(name, True)
     ]
-    specs, taken = {}, set()
+    specs = {}
+    taken = set()
     # A test that no batch can run, such as a singular one, would be a check that never passes.
     for test in (*own, *contract.key_tests, *(test for test in contract.tests if not test.skip)):
         # The name that dbt makes up changes with a threshold, which would cut the check's history.
@@ -99,7 +100,7 @@ def _specs(key: dg.AssetKey, contract: Contract) -> dict[str, dg.AssetCheckSpec]
         while name in taken:
             name += "_"
         taken.add(name)
-        specs["own " * (test in own) + test.id] = dg.AssetCheckSpec(
+        specs[f"own {test.id}" if test in own else test.id] = dg.AssetCheckSpec(
             name,
             asset=key,
             description=test.description or (f"Expects {test.rule.expects}." if test.rule else None),

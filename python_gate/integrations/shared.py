@@ -46,7 +46,9 @@ def document(result: Result) -> dict[str, Any]:
 def report(headline: str, checks: Sequence[Check]) -> str:
     lines = [headline, *listing([f"- {finding(check.without_data())}" for check in checks], 20)]
     owners = dict.fromkeys(check.owner for check in checks if check.owner)
-    return "\n".join(lines + [f"Owner: {', '.join(owners)}"] * bool(owners))
+    if owners:
+        lines.append(f"Owner: {', '.join(owners)}")
+    return "\n".join(lines)
 
 
 def refusal(result: Result) -> str:

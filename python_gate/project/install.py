@@ -35,7 +35,8 @@ def install(folder: Path, given: DbtOptions | None = None) -> Outcome:
 
 
 def _install(folder: Path, given: DbtOptions) -> Outcome:
-    project_file, dependencies = folder / "dbt_project.yml", folder / "dependencies.yml"
+    project_file = folder / "dbt_project.yml"
+    dependencies = folder / "dependencies.yml"
     project = _document(project_file)
     if not isinstance(project.get("name"), str) or project["name"] == "dq":
         raise ContractError(f"{project_file} needs a `name` other than dq. Run `dq init` in your own dbt project.")
@@ -49,7 +50,8 @@ def _install(folder: Path, given: DbtOptions) -> Outcome:
     ours = listed or not _has_package(folder, packages, installed)
 
     edits: list[tuple[Path, list[str], Any]] = [(project_file, *hook) for hook in _missing_hooks(folder, project)]
-    edits += [(packages_file, ["packages"], {"local": COPY})] if ours and not listed else []
+    if ours and not listed:
+        edits.append((packages_file, ["packages"], {"local": COPY}))
     texts: dict[Path, str] = {}
     for file, path, item in edits:
         edited = yaml_edit.append(texts.get(file) or _text(file), path, item)
@@ -105,7 +107,8 @@ def _rendered(setting: str) -> str:
 def _has_package(folder: Path, packages: list[dict[str, Any]], installed: Path) -> bool:
     """Whether the project already gets `dq` in some other way, which is then left alone."""
     named = [_document(folder / str(entry["local"]) / "dbt_project.yml") for entry in packages if "local" in entry]
-    named += yaml_edit.as_list(_document(folder / "package-lock.yml").get("packages")) if packages else []
+    if packages:
+        named += yaml_edit.as_list(_document(folder / "package-lock.yml").get("packages"))
     fetched = [str(entry.get("git") or entry.get("tarball") or "") for entry in packages if "local" not in entry]
     return (
         any(package.get("name") == "dq" and package.get("local") != COPY for package in named)

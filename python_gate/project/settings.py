@@ -120,7 +120,8 @@ def checked(
             raise ContractError(f"{locate(name)}: `{name}` is not a setting of {what} here. {advice}")
         wanted, convert = known[name]
         try:
-            values |= {} if value is None else {name: convert(value)}
+            if value is not None:
+                values[name] = convert(value)
         except (ValueError, TypeError):
             raise ContractError(f"{locate(name)}: `{name}` must be {wanted}, not {value!r}.") from None
     return values

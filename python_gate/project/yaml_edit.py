@@ -16,7 +16,8 @@ import yaml
 def append(text: str, path: Sequence[str], item: Any) -> str | None:
     """The text with `item` last in the list under `path`. None if that would change anything else, as an alias can."""
     plain = text.replace("\r\n", "\n")
-    plain += "\n" if plain and not plain.endswith("\n") else ""
+    if plain and not plain.endswith("\n"):
+        plain += "\n"
     try:
         edited = _edit(plain, path, item)
         if yaml.safe_load(edited) != _with(yaml.safe_load(plain), path, item):
@@ -27,7 +28,9 @@ def append(text: str, path: Sequence[str], item: Any) -> str | None:
 
 
 def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def _with(document: Any, path: Sequence[str], item: Any) -> Any:
@@ -45,16 +48,23 @@ def block(path: Sequence[str], item: Any) -> str:
 
 
 def _edit(text: str, path: Sequence[str], item: Any) -> str:
-    node, column, in_flow, rest = yaml.compose(text, yaml.SafeLoader), -2, False, list(path)
+    node = yaml.compose(text, yaml.SafeLoader)
+    column = -2
+    in_flow = False
+    rest = list(path)
     while rest and isinstance(node, yaml.MappingNode):
         found = [(key, value) for key, value in node.value if key.value == rest[0]]
         if not found:
             break
-        column, in_flow, node = found[-1][0].start_mark.column, bool(node.flow_style), found[-1][1]
+        column = found[-1][0].start_mark.column
+        in_flow = bool(node.flow_style)
+        node = found[-1][1]
         del rest[0]
     if node is None:
         return text + block(rest, item)
-    start, end, inline = node.start_mark.index, _end(node), json.dumps(_with(None, rest, item))
+    start = node.start_mark.index
+    end = _end(node)
+    inline = json.dumps(_with(None, rest, item))
 
     def below(indent: int, gap: str = "") -> str:
         at = text.index("\n", end - 1) + 1
@@ -71,7 +81,8 @@ def _edit(text: str, path: Sequence[str], item: Any) -> str:
         at = _end(node.value[-1][1] if rest else node.value[-1]) if node.value else end - 1
         return f"{text[:at]}{', ' if node.value else ''}{inline[1:-1]}{text[at:]}"
     # One value where a list may stand: make it a list first.
-    old, head = text[start:end], text[:start].rstrip(" ")
+    old = text[start:end]
+    head = text[:start].rstrip(" ")
     if in_flow:
         return _edit(f"{text[:start]}[{old}]{text[end:]}", path, item)
     lead = text[:start] if head.endswith("\n") else f"{head}\n{' ' * (column + 2)}"

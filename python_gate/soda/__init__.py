@@ -54,7 +54,8 @@ def _reading_order(section: tuple[yaml.Node, yaml.Node]) -> int:
 
 class _Reader:
     def __init__(self, path: Path, source: str) -> None:
-        self.path, self.source = path, source
+        self.path = path
+        self.source = source
         self.tables: dict[tuple[str, str], draft.Table] = {}
         self.left_out: list[tuple[int, str]] = []
         self.variables: dict[str, str] = {}
@@ -69,7 +70,8 @@ class _Reader:
             yield
         except Untranslatable as why:
             first = node.value[0][0] if isinstance(node, yaml.MappingNode) and node.value else node
-            line, text = node.start_mark.line + 1, first.value if isinstance(first.value, str) else "..."
+            line = node.start_mark.line + 1
+            text = first.value if isinstance(first.value, str) else "..."
             self.left_out.append((line, f"{self.path}:{line}: `{text}`: {why}."))
 
     def value(self, node: yaml.Node) -> Any:
@@ -89,7 +91,8 @@ class _Reader:
         return self.value(node)
 
     def table(self, schema: str | None, name: str) -> draft.Table:
-        source, name = unquoted(schema) if schema else self.source, unquoted(name)
+        source = unquoted(schema) if schema else self.source
+        name = unquoted(name)
         return self.tables.setdefault((source.lower(), name.lower()), draft.Table(source, name))
 
     def section(self, header: yaml.Node, body: yaml.Node) -> None:
@@ -163,7 +166,8 @@ class _Reader:
             if _checked(options).keys() & {"warn", "fail"}:
                 raise Untranslatable("a reference check takes no `warn` or `fail`; remove it")
             parent = self.table(found[3], found[4])
-            columns, fields = re.findall(NAME, found[1]), re.findall(NAME, found[5])
+            columns = re.findall(NAME, found[1])
+            fields = re.findall(NAME, found[5])
             test = checks.reference(columns, f"source({parent.source!r}, {parent.name!r})", fields, bool(found[2]))
             if parent is table and test.test != "relationships":
                 raise Untranslatable("only one column can refer to its own table; write it as a singular test")
@@ -171,7 +175,8 @@ class _Reader:
         if not (found := _METRIC.fullmatch(line)):
             advice = "use `dq.reconciles`" if "same as" in line else "see `learn_volume` and `dq.change`"
             raise Untranslatable(f"no test means the same; {advice}")
-        name, argument = found[1], (found[2] or "").strip()
+        name = found[1]
+        argument = (found[2] or "").strip()
         if f"{name} expression" in options:
             _refuse_filter(options, "a metric's own expression")
         shared = configured.get(argument, {})

@@ -131,7 +131,8 @@ def _counted(test: Test, levels: Levels) -> Test:
 
 def _aggregate(expression: str, severity: str, zone: Zone) -> Test:
     if zone.low_open or zone.high_open or zone.outside:  # the test's own bounds are inclusive
-        expression, zone = f"cast({zone.sql(f'({expression})')} as integer)", Zone(low=1)
+        expression = f"cast({zone.sql(f'({expression})')} as integer)"
+        zone = Zone(low=1)
     return _level("dq.aggregate", {"expression": expression, **_bounds(zone, "min_value", "max_value")}, severity)
 
 

@@ -36,7 +36,8 @@ class Zone:
 
     def for_counts(self) -> Zone:
         """The same counts, between whole and closed bounds. No count is below 0, so that bound goes."""
-        low, high = self.low, self.high
+        low = self.low
+        high = self.high
         if low is not None:
             low = math.floor(low) + 1 if self.low_open else math.ceil(low)
         if high is not None:
@@ -47,7 +48,8 @@ class Zone:
 
     def sql(self, value: str) -> str:
         sides = [f"{value} {'>' if self.low_open else '>='} {self.low}"] if self.low is not None else []
-        sides += [f"{value} {'<' if self.high_open else '<='} {self.high}"] if self.high is not None else []
+        if self.high is not None:
+            sides.append(f"{value} {'<' if self.high_open else '<='} {self.high}")
         return f"not ({' and '.join(sides)})" if self.outside else " and ".join(sides)
 
 
@@ -63,12 +65,14 @@ def number(text: str) -> float:
 
 def zone(text: str) -> Zone:
     if found := _COMPARISON.fullmatch(text.strip()):
-        sign, value = found[1], number(found[2])
+        sign = found[1]
+        value = number(found[2])
         if sign in ("=", "!=", "<>"):
             return Zone(value, value, outside=sign != "=")
         return Zone(high=value, high_open=sign == "<") if "<" in sign else Zone(low=value, low_open=sign == ">")
     if found := _BETWEEN.fullmatch(text.strip()):
-        low, high = number(found[3]), number(found[4])
+        low = number(found[3])
+        high = number(found[4])
         if low <= high:
             return Zone(low, high, found[2] == "(", found[5] == ")", bool(found[1]))
     raise Untranslatable(f"`{text}` is not a fixed threshold; write one such as `< 5` or `between 1 and 9`")

@@ -48,7 +48,7 @@ def landings(history: History, table: str, files: Sequence[File]) -> dict[File, 
     known: dict[int, dict[str, Landing]] = {}
     listed = f"batch_id, {history.db.dialect.microseconds('run_at')}, files"
     may_have_one = has_one_as_large(files[0]) if len(files) == 1 else "files is not null"
-    query = f"select {listed} from {loads.standing(history, table)} runs where {may_have_one} order by recorded_at"
+    query = f"select {listed} from {loads.not_undone(history, table)} runs where {may_have_one} order by recorded_at"
     for batch_id, clock, text in history.db.rows(query):
         theirs = json.loads(text)
         for file in theirs:
@@ -62,5 +62,5 @@ def has_lone_batches(history: History, table: str, with_digests: bool) -> bool:
     if not history.exists:
         return False
     is_lone = "(files is null or files not like '%}, {%')" if with_digests else "files is null"
-    lone = f"{loads.standing(history, table)} runs where {is_lone} and arrived > 0 and not {loads.IS_SCREENED}"
+    lone = f"{loads.not_undone(history, table)} runs where {is_lone} and arrived > 0 and not {loads.IS_SCREENED}"
     return bool(history.db.rows(f"select 1 from {lone} limit 1"))

@@ -21,7 +21,7 @@ def shape(history: History, contract: Contract) -> TableShape:
     db = history.db
     spellings = {}
     if history.exists:  # each landed run stores all that is known so far
-        landed = f"{loads.standing(history, contract.name)} runs where spellings is not null"
+        landed = f"{loads.not_undone(history, contract.name)} runs where spellings is not null"
         for (latest,) in db.rows(f"select spellings from {landed} order by recorded_at desc limit 1"):
             spellings = json.loads(latest)
     return db.shape(contract)._replace(spellings=spellings)
@@ -86,7 +86,7 @@ def _volumes(
     within = f"run_at >= {dialect.literal(since)} and run_at < {dialect.literal(until)}"
     sizes = history.db.rows(f"""
         select {dialect.microseconds("min(run_at)")}, max(arrived)
-        from {loads.standing(history, table)} runs where {within}
+        from {loads.not_undone(history, table)} runs where {within}
         group by batch_id order by 1
     """)
     return tuple((time(at), count) for at, count in sizes)

@@ -17,13 +17,12 @@ def runs(history: History, table: str) -> Relation:
     return sql.where(f"{history.readable('runs')} runs", f"{of_table} and command = 'load' and {ACCEPTED}")
 
 
-def standing(history: History, table: str) -> Relation:
-    """Those that were not undone."""
+def not_undone(history: History, table: str) -> Relation:
     return sql.where(f"{runs(history, table)} runs", "undone_by is null")
 
 
 def loads(history: History, table: str) -> Relation:
-    """The standing runs, with the column `number`."""
+    """The runs that were not undone, with the column `number`."""
     return sql.where(f"{_numbered(history, table)} numbered", "undone_by is null")
 
 

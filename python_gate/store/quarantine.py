@@ -74,7 +74,7 @@ def undo(history: History, table: str, run_ids: Sequence[str], undo_id: str) -> 
     # A bad row that a later batch brought again is now that batch's.
     db.rows(f"""
         update {rejected} as stored set run_id = later.run_id, batch_id = later.batch_id, repeated_by = null
-        from {loads.standing(history, table)} later
+        from {loads.not_undone(history, table)} later
         where stored.table_name = later.table_name and stored.run_id in ({runs}) and stored.repeated_by = later.run_id
             and later.run_id not in ({runs})
     """)

@@ -123,7 +123,8 @@ def _swap_rows(undoing: Undoing, old_columns: Mapping[str, str | None]) -> tuple
     key = [db.dialect.name(column) for column in undoing.contract.settings.key if column in undoing.shape.columns]
     if key and undoing.contract.settings.load != "append":  # another writer may have stored the key since
         taken = db.keep(f"select {', '.join(key)} from {table} where {sql.has_match(key, returning, key)}").if_any
-        query += f" where not {sql.has_match(key, taken, key)}" if taken else ""
+        if taken:
+            query += f" where not {sql.has_match(key, taken, key)}"
     return removed, db.rows(f"insert into {table} ({names}) {db.dialect.keeps_given_values} {query}")[0][0]
 
 

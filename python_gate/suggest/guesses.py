@@ -33,7 +33,8 @@ def _warning(test: str, why: str, **arguments: Any) -> Test:
 
 
 def _volume(table: Table, sizes: list[int]) -> None:
-    least, most = min(sizes), max(sizes)
+    least = min(sizes)
+    most = max(sizes)
     table.settings |= {
         "min_rows": (
             max(least // _VOLUME_ROOM, 1),
@@ -79,10 +80,12 @@ def _value_set(seen: Seen) -> Iterator[Test]:
 def _range(seen: Seen) -> Iterator[Test]:
     if seen.low is None or seen.high is None or not -_LARGEST < seen.low <= seen.high < _LARGEST:
         return
-    low, high = Fraction(seen.low), Fraction(seen.high)
+    low = Fraction(seen.low)
+    high = Fraction(seen.high)
     room = max(2 * (high - low) or abs(high) or 1, abs(high) / 100, Fraction(1, 10**9))
     step = Fraction(10) ** math.floor(math.log10(room))
-    least, most = math.floor((low - room) / step) * step, math.ceil((high + room) / step) * step
+    least = math.floor((low - room) / step) * step
+    most = math.ceil((high + room) / step) * step
     bounds = {"min_value": max(least, Fraction(0)) if low >= 0 else least, "max_value": most}
     numbers = {name: int(bound) if bound.denominator == 1 else float(bound) for name, bound in bounds.items()}
     yield _warning("dq.accepted_range", f"Seen {_span(seen.low, seen.high)}, with room.", **numbers)
@@ -130,5 +133,6 @@ def _freshness(seen: Profile, columns: dict[str, Column], now: float) -> None:
         name = min(ages, key=lambda name: (not _CHANGES & {*words(name)}, ages[name]))
         age = max(ages[name], 0)
         why = f"A batch's newest value was up to {age:,.0f} hours old."
-        why += " That is long: for a daily feed, set 26." if age > 96 else ""
+        if age > 96:
+            why += " That is long: for a daily feed, set 26."
         columns[name].tests.append(_warning("dq.freshness", why, max_lag_hours=24 * math.ceil(1.1 * age / 24 + 1)))

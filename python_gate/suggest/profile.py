@@ -17,7 +17,8 @@ from python_gate.suggest.reading import NUMBER, TIME, WHOLE, Arrival, Misfits, c
 if TYPE_CHECKING:
     from python_gate.inputs.workbench import Connection
 
-_ROWS, _FILE = "_dq_suggest", "_dq_file"
+_ROWS = "_dq_suggest"
+_FILE = "_dq_file"
 _FEW = 12  # distinct values that may be a set
 
 
@@ -117,12 +118,10 @@ def _measure(con: Connection, seen: Seen) -> None:
     rows, values, distinct, lows, highs, newest = zip(
         *con.execute(f"select {measures} from {_ROWS} group by {_FILE}").fetchall(), strict=True
     )
-    seen.values, seen.distinct, seen.repeats_in_a_file, seen.newest = (
-        sum(values),
-        distinct[0],
-        values != distinct,
-        [*newest],
-    )
+    seen.values = sum(values)
+    seen.distinct = distinct[0]
+    seen.repeats_in_a_file = values != distinct
+    seen.newest = [*newest]
     seen.null_rate = max(1 - filled / size for filled, size in zip(values, rows, strict=True))
     seen.low = min((low for low in lows if low is not None), default=None)
     seen.high = max((high for high in highs if high is not None), default=None)

@@ -150,7 +150,8 @@ def common_type(copies: list[Arrival]) -> tuple[str, str, dict[str, Any]]:
 
 
 def _widest(copies: list[Arrival]) -> tuple[str, str]:
-    types, named = {copy.type for copy in copies}, words(copies[0].name)
+    types = {copy.type for copy in copies}
+    named = words(copies[0].name)
     if all(copy.inferred and (copy.whole or copy.type == "bigint") for copy in copies):
         if named[-1] in IDS:
             return "bigint", ""

@@ -25,7 +25,7 @@ class Extras:
     """What has been loaded into one in-memory database."""
 
     def __init__(self) -> None:
-        self.missing: dict[str, str] = {}  # the extensions that could not be had, each with DuckDB's reason
+        self.missing: dict[str, str] = {}  # the extensions that could not be loaded, each with DuckDB's reason
         self._loading = threading.Lock()
         self._digest: bytes | None = None
 

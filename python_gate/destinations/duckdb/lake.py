@@ -63,7 +63,7 @@ def _attach(con: Connection, project: Project, database: Database, deadline: flo
     for extension in ("ducklake", *([kind] if kind in ("sqlite", "postgres") else [])):
         if reason := extras.unavailable(con, extension):
             raise ContractError(
-                f"The target {project.target.name} needs DuckDB's extension {extension}, which can't be had for DuckDB "
+                f"The target {project.target.name} needs DuckDB's extension {extension}, which is missing for DuckDB "
                 f"{duckdb.__version__}: {reason}\nInstall it, or name the folder that has it in `extension_directory`."
             )
     name = sql.name(database.name)
@@ -80,8 +80,10 @@ def _path_and_options(project: Project, database: Database) -> tuple[str, dict[s
     given = credentials.of(project, "path", "attach")
     entry = given["attach"][database.lake.position - 1] if database.lake.position else {"path": given["path"]}
     options = {name.lower(): value for name, value in (entry.get("options") or {}).items() if name.lower() != "type"}
-    options |= {"secret": entry.get("secret")} if entry.get("secret") else {}
-    options |= {"read_only": True} if database.read_only else {}
+    if entry.get("secret"):
+        options["secret"] = entry.get("secret")
+    if database.read_only:
+        options["read_only"] = True
     path = re.sub("(?i)^ducklake:", "", entry["path"])
     if catalog := database.lake.catalog:
         path = f"{'sqlite:' if path.startswith('sqlite:') else ''}{catalog}"
