@@ -16,7 +16,8 @@ from duckdb import DuckDBPyConnection
 from python_gate import sql
 from python_gate.batch import MALFORMED, Batch, Field, Fingerprint, Spelling
 from python_gate.inputs import kinds
-from python_gate.inputs.fit import NULLS, Reading, significant_digits
+from python_gate.inputs.fit import NULLS, Reading
+from python_gate.inputs.spellings import significant_digits
 from python_gate.inputs.spellings import matches
 from python_gate.inputs.workbench import unoptimized
 

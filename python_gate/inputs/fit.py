@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from python_gate.inputs import spellings
+from python_gate.inputs import nested, spellings
 from python_gate.inputs.kinds import DOUBLE, TEXT, TIMESTAMP, Type
-from python_gate.inputs.spellings import PLAIN, matches
+from python_gate.inputs.spellings import PLAIN, has_own_digits, matches, significant_digits
 from python_gate.sql import literal
 
 NULLS = ("", "NA", "N/A", "NULL", "NaN", "\\N")
@@ -273,10 +273,8 @@ class Fit:
             yes = matches(text, r"(?i)true|t|yes|y|1(\.0+)?")
             no = matches(text, r"(?i)false|f|no|n|0(\.0+)?")
             return f"case when {yes} then true when {no} then false end"
-        if target.kind == "nested":  # what was cast away, or rounded, is missing when it is written back
-            value = self._let(f"try_cast(try_cast({text} as json) as {target.sql})")
-            back, given = (_whole(f"cast({json} as varchar)") for json in (f"to_json({value})", f"try(json({text}))"))
-            return f"case when try(json_contains({back}, {given})) then {value} end"
+        if target.kind == "nested":
+            return nested.parsed(text, target, self._let)
         if target.kind == "uuid":
             return (
                 f"case when {matches(text, '(?i)[{]?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}[}]?')} then {cast} end"
@@ -297,11 +295,8 @@ class Fit:
         value = self._let(f"try_cast({number} as {target.sql})")
         same = f"{significant_digits(value)} = {significant_digits(number)}"
         if target.kind == "float":
-            # A float may be written with more digits than it needs, as long as they are its own.
-            written = significant_digits(number)
-            longer = f"printf('%.' || least(greatest(length({written}) - 1, 0), 99) || 'e', {value})"
             endless = f"when {matches(text, '[+-]?(inf|Inf|Infinity)')} then try_cast({text} as {target.sql})"
-            fits = f"when {same} then {value} when {significant_digits(longer)} = {written} then {value}"
+            fits = f"when {same} then {value} when {has_own_digits(number, value)} then {value}"
             return f"case {endless} when not isfinite({value}) then null {fits} end"
         short = matches(number, rf"[+-]?\d*(\.\d{{0,{target.scale}}}0*)?")
         size = f"cast(cast({value} as varchar) as double) = try_cast({number} as double)"
@@ -415,15 +410,6 @@ def _lost_digits(number: str, value: str, target: Type) -> str:
     return f"({is_shortened})" if target.scale else f"(({is_shortened}) or ({was_a_float}))"
 
 
-def significant_digits(number: str) -> str:
-    return f"trim(regexp_replace(cast({number} as varchar), '[eE].*|\\D', '', 'g'), '0')"
-
-
 def _without_point(number: str) -> str:
     """7.0 as 7: one gap makes floats of a pandas column of ids, and as text they must still match their keys."""
     return f"regexp_replace({number}, '\\.0$', '')"
-
-
-def _whole(json: str) -> str:
-    """JSON with 4.0 written as 4."""
-    return f"regexp_replace({json}, '(\\d)\\.0([,\\]}}])', '\\1\\2', 'g')"

@@ -14,6 +14,8 @@ from python_gate.contract import Column
 from python_gate.inputs.kinds import JSON
 from python_gate.inputs.source import Arrived, Source, fold, loose, slot
 
+_PAST_RANGE = "[eE][+-]?0*(?:[0-9]{4,}|[3-9][0-9][0-9])"  # an exponent at which a double may lose digits
+
 
 def named(
     source: Source, declared: Sequence[Column], stored: Sequence[str], con: DuckDBPyConnection, replay: bool = False
@@ -87,10 +89,10 @@ def _with_path(source: Source, arrived: Source, column: Column, con: DuckDBPyCon
 
 def _exact(document: str, value: str, key: str) -> str:
     """DuckDB rounds a fraction as it extracts it, so a long one is taken from the text, as a string."""
-    pattern = sql.literal(f'"{re.escape(key)}": ?(-?[0-9][0-9.eE+-]{{16,}})')
+    pattern = sql.literal(f'"{re.escape(key)}": ?(-?[0-9][0-9.eE+-]{{16,}}|-?[0-9.]+{_PAST_RANGE})')
     written = f"regexp_extract_all(cast({document} as varchar), {pattern}, 1)"
     same = f"list_filter({written}, lambda text: try_cast(text as double) = try_cast({value} as double))[1]"
-    has_long_number = f"regexp_matches(cast({document} as varchar), '[0-9.eE+-]{{17}}')"
+    has_long_number = f"regexp_matches(cast({document} as varchar), '[0-9.eE+-]{{17}}|{_PAST_RANGE}')"
     return f"""case
         when json_type({value}) != 'DOUBLE' then case when json_type({value}) != 'NULL' then {value} end
         when not {has_long_number} then {value}

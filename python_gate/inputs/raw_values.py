@@ -14,7 +14,7 @@ from python_gate import sql
 from python_gate.sql import Relation
 
 _MARK = os.urandom(8).hex()
-_STRING = r'"(?:[^"\\]|\\.)*"'
+STRING = r'"(?:[^"\\]|\\.)*"'
 _LONG_NUMBER = r"-?[0-9][0-9.eE+-]{15,}|-?[0-9.]+[eE][+-]?[0-9]{3,}"
 # A nested value, or a number that DuckDB doesn't print as Python does. Most rows have neither, and are spared the care.
 # N, I, n and i start NaN and Infinity, but for `null`.
@@ -52,7 +52,7 @@ def texts(keys: Sequence[str]) -> str:
 def _text(cell: str) -> str:
     return f"""case
         when starts_with({cell}, '"') then {cell} ->> '$'
-        when {is_nested(cell)} then {_outside_strings(cell, "[,:]", "", " ")}
+        when {is_nested(cell)} then {outside_strings(cell, "[,:]", "", " ")}
         else nullif({cell}, 'null')
     end"""
 
@@ -98,7 +98,7 @@ def _as_double(number: str) -> str:
 
 
 def _hidden(document: str) -> str:
-    return _outside_strings(document, _LONG_NUMBER, f'"{_MARK}', '"')
+    return outside_strings(document, _LONG_NUMBER, f'"{_MARK}', '"')
 
 
 def _restored(cell: str) -> str:
@@ -115,8 +115,8 @@ def _printed(number: str) -> str:
     return f"case when not {is_whole(number)} and {is_double(number)} then {_as_double(number)} else {number} end"
 
 
-def _outside_strings(document: str, pattern: str, before: str, after: str) -> str:
+def outside_strings(document: str, pattern: str, before: str, after: str) -> str:
     """Puts text round each match that is in no string. JSON holds no control character, so two can stand in for it."""
-    marked = f"regexp_replace({document}, '({_STRING})|({pattern})', '\\1' || chr(1) || '\\2' || chr(2), 'g')"
+    marked = f"regexp_replace({document}, '({STRING})|({pattern})', '\\1' || chr(1) || '\\2' || chr(2), 'g')"
     matches_only = f"replace({marked}, chr(1) || chr(2), '')"
     return f"replace(replace({matches_only}, chr(1), {sql.literal(before)}), chr(2), {sql.literal(after)})"

@@ -64,6 +64,17 @@ def plain_number(text: str, spelling: str) -> str:
     return f"case when {matches(text, NUMBERS[spelling])} then {plain} end"
 
 
+def significant_digits(number: str) -> str:
+    return f"trim(regexp_replace(cast({number} as varchar), '[eE].*|\\D', '', 'g'), '0')"
+
+
+def has_own_digits(number: str, float_: str) -> str:
+    """A float may be written with more digits than it needs, as long as they are its own."""
+    written = significant_digits(number)
+    longer = f"printf('%.' || least(greatest(length({written}) - 1, 0), 99) || 'e', {float_})"
+    return f"{significant_digits(longer)} = {written}"
+
+
 def plain_numbers(texts: Sequence[str]) -> list[str]:
     return [text for text in texts if re.fullmatch(r"-?(0|[1-9]\d{0,17})(\.\d{1,18})?", text, re.ASCII)]
 

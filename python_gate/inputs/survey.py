@@ -46,6 +46,8 @@ def numbers(con: DuckDBPyConnection, texts: str, remembered: str | None, wary: b
             return doubt
         if grouped and dots > STRAYS * commas and (grouped >= ungrouped or remembered == DOT_MARK):
             return Finding(DOT_MARK, True)
+        if commas and n["1,500"] > STRAYS * dots:
+            return doubt
         return Finding(PLAIN, dots > commas)
     if remembered == COMMA_MARK:
         return Finding(COMMA_MARK, True)
@@ -78,6 +80,7 @@ def times(con: DuckDBPyConnection, texts: str, samples: list[str], target: Type,
     second = shapes[0][-1]
     a, b = (spellings.parse_time("text", spellings.formats(each)) for each in (first, second))
     iso = matches("text", spellings.clock(9) if target.kind == "time" else spellings.iso(9))
+    iso += f" and try_cast(text as {'time' if target.kind == 'time' else 'timestamp'}) is not null"
     plain, read, only_a, only_b, differ = con.execute(f"""
         select {", ".join(f"coalesce(sum(n) filter ({each}), 0)" for each in _COUNTS)}
         from (select n, {iso} as iso, {a} as a, {b} as b from {texts})

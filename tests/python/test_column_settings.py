@@ -173,6 +173,15 @@ def test_a_long_number_keeps_its_digits_on_the_way_out_of_an_object(tmp_path):
     assert found.columns["net"] == ["0.12345678901234567891", "1.50000000000000000000"]
 
 
+def test_a_number_past_a_doubles_range_is_not_bent_on_the_way_out_of_an_object(tmp_path):
+    file = write(
+        tmp_path, "a.jsonl", "".join(f'{{"a": {{"n": {n}}}}}\n' for n in ("1e-400", "2.5e-324", "1e400", "1e3"))
+    )
+    assert read(file, {"n": {"data_type": "double", "from_": "a.n"}}).columns["n"] == [MISFIT] * 3 + ["1000.0"]
+    texts = read(file, {"n": {"data_type": "varchar", "from_": "a.n"}}).columns["n"]
+    assert list(map(Decimal, texts)) == list(map(Decimal, ["1e-400", "2.5e-324", "1e400", "1e3"]))
+
+
 def test_a_repeated_name_among_ignored_columns_is_harmless(tmp_path):
     file = write(tmp_path, "a.csv", "id,note,note\n1,a,b\n")
     assert read(file, {"id": "integer"}, extra_columns="ignore").batch.faults == ()

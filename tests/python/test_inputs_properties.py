@@ -177,3 +177,17 @@ def test_records_end_where_the_csv_module_ends_them(rows):
     repeats = Repeats([], Header(["first", "second", "third", "fourth"], 0, 0))
     runs = list(lines.Records("a.csv", splitter, 4, range(0), repeats, Settings()).numbered(text, 0))
     assert [splitter.cells(record) for _, texts, sound in runs if sound for record in texts] == rows
+
+
+NUMBERS = st.from_regex(r"-?(0|[1-9][0-9]{0,19})(\.[0-9]{1,20})?(e-?[0-9]{1,3})?", fullmatch=True)
+
+
+@pytest.mark.parametrize("leaf", ["bigint", "decimal(18,2)", "decimal(38,18)"])
+@settings(max_examples=5)
+@given(st.lists(NUMBERS, min_size=40, max_size=40))
+def test_a_nested_number_lands_exactly_or_fails(leaf, numbers):
+    found = read([{"v": f"[{number}]"} for number in numbers], {"v": f"{leaf}[]"}).columns["v"]
+    alone = read([{"v": number} for number in numbers], {"v": leaf}).columns["v"]
+    for number, value, flat in zip(numbers, found, alone, strict=True):
+        assert value == MISFIT or Decimal(value[1:-1]) == Decimal(number)
+        assert value != MISFIT or flat == MISFIT or leaf == "bigint"

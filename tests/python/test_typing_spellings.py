@@ -28,6 +28,7 @@ MONEY, COMMA, DAY_FIRST, MONTH_FIRST = "decimal(12,2)", "1.234,5", "%d/%m/%Y", "
         ("date", ["2 Mar 2026", "3 march 2026"], ["2026-03-02", "2026-03-03"], "%d %b %Y"),
         ("date", ["Mar 2, 2026"], ["2026-03-02"], "%b %d, %Y"),
         ("date", ["2026/03/02"], ["2026-03-02"], "%Y/%m/%d"),
+        ("date", ["2026-03-10", "2026-3-1", "2026-02-31"], ["2026-03-10", "2026-03-01", X], "%Y-%m-%d"),
         ("date", ["20260302"], ["2026-03-02"], "%Y%m%d"),
         ("date", ["2026-03-01", "13/02/2026"], ["2026-03-01", X], None),
         ("date", ["13/02/2026 10:00", "13/02/2026 0:00"], [X, "2026-02-13"], DAY_FIRST),
@@ -57,6 +58,7 @@ def test_one_reading(tmp_path, data_type, texts, expected, spelling):
         (MONEY, ["1,500"], ",", None, "decimal_mark"),
         (MONEY, ["1.500"], ";", None, "decimal_mark"),
         (MONEY, ["1.239", "1.250", "1,50"], ",", None, "decimal_mark"),
+        (MONEY, ["1,500"] * 30 + ["1,5", "1.5"], ";", None, "decimal_mark"),
         ("integer", ["4.000", "5"], ",", None, "decimal_mark"),
     ],
 )
