@@ -1,5 +1,5 @@
 name: dq
-version: "0.1.0"
+version: "0.2.0"
 profile: dq_shop
 require-dbt-version: ">=1.10.8"
 

@@ -118,6 +118,7 @@ def _run(words: list[str]) -> int:
         description="Your dbt tests, run before the data lands.",
         epilog="Exit codes: 0 accepted, 1 bad data, 2 bad contract or usage, 3 the warehouse is unavailable.",
     )
+    parser.add_argument("--version", action="version", version=_version() if "--version" in words else "")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (module, purpose) in COMMANDS.items():
         subparser = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
@@ -137,6 +138,12 @@ def _run(words: list[str]) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has what it wanted
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+
+
+def _version() -> str:
+    from importlib.metadata import version  # it is slow to import
+
+    return f"dq-gate {version('dq-gate')}"
 
 
 def program() -> int:

@@ -17,8 +17,7 @@ from python_gate import sql
 from python_gate.batch import MALFORMED, Batch, Field, Fingerprint, Spelling
 from python_gate.inputs import kinds
 from python_gate.inputs.fit import NULLS, Reading
-from python_gate.inputs.spellings import significant_digits
-from python_gate.inputs.spellings import matches
+from python_gate.inputs.spellings import matches, significant_digits
 from python_gate.inputs.workbench import unoptimized
 
 # DuckDB's hash may change between its versions. These values show which hash made a fingerprint.

@@ -10,6 +10,8 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from projects import ROOT
 
+from python_gate.cli import main
+
 PYTHONS = ["3.10", "3.11", "3.12", "3.13"]
 
 
@@ -77,3 +79,9 @@ def test_the_docs_give_the_line_that_ci_runs_for_dbt_1_12():
     documented = {found for page in pages for found in line.findall(page.read_text())}
     assert documented == {line.findall(recipe)[0]}
     assert "make test-dbt-1.12" in (ROOT / ".ci/run").read_text()
+
+
+def test_the_command_tells_its_version(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out == f"dq-gate {metadata.version('dq-gate')}\n"
