@@ -145,7 +145,7 @@ class Test:
         """How the quarantine names it."""
         subject = self.name if self.test == "singular" else ", ".join(self.columns)
         if not subject and self.rule:
-            subject = self.as_written or self.rule.expects
+            subject = self.rule.expects
         reason = f"{self.test}({subject})"
         return f"{reason} via {self.via}" if self.via else reason
 

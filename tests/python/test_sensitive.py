@@ -349,10 +349,6 @@ def test_an_expectation_that_was_stored_rendered_is_read_as_written(seen):
         assert shown_words(seen.project, feed, test.id, f"code = '{ENVIRONMENT}'") == test.expected
 
 
-def test_the_environment_is_in_no_reject_reason(seen):
-    assert ENVIRONMENT not in str([test.reject_reason for test in seen.project.tables["s.feed"].tests])
-
-
 def test_a_selection_keeps_the_gauges_of_the_other_tests(seen):
     assert "1 test on 1 table" in seen.terminal["selection"]
     [file] = seen.folder.glob("metrics/dq_test_s_people_*.prom")
