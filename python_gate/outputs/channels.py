@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from python_gate.outputs.muting import muted
 
-SLACK, APPRISE = "DQ_SLACK_WEBHOOK", "DQ_NOTIFY"
+SLACK = "DQ_SLACK_WEBHOOK"
+APPRISE = "DQ_NOTIFY"
 INVALID_STATUSES = (400, 413, 422)  # HTTP's answers that blame the message, and not the channel
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -50,15 +50,7 @@ def _page(table: Contract, project: Project) -> str:
     facts = {"Kind": table.kind, "Owner": table.owner or "none"}
     if table.kind == "source":
         facts |= _loading(table)
-    columns = [
-        [
-            column.name,
-            column.data_type,
-            _notes(column),
-            column.description,
-        ]
-        for column in table.columns
-    ]
+    columns = [[column.name, column.data_type, _notes(column), column.description] for column in table.columns]
     checks = [
         [
             (test.name if test.test == "singular" else test.test) + (f" via {test.via}" if test.via else ""),
@@ -75,15 +67,17 @@ def _page(table: Contract, project: Project) -> str:
         *map(_paragraph, re.split(r"\n\s*\n", table.description)),
         "\n".join(f"- **{name}:** {_text(value)}" for name, value in facts.items()),
         "## Columns",
-        _grid(["Column", "Type", "Notes", "Description"], (map(_text, row) for row in columns))
-        if columns
-        else "None is declared.",
+        _declared(["Column", "Type", "Notes", "Description"], columns),
         "## Quality checks",
-        _grid(["Check", "Column", "Threshold", "Severity", "Why"], (map(_text, row) for row in checks))
-        if checks
-        else "None is declared.",
+        _declared(["Check", "Column", "Threshold", "Severity", "Why"], checks),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _declared(header: list[str], rows: Sequence[Iterable[str | None]]) -> str:
+    if not rows:
+        return "None is declared."
+    return _grid(header, (map(_text, row) for row in rows))
 
 
 def _notes(column: Column) -> str:
@@ -93,15 +87,21 @@ def _notes(column: Column) -> str:
 
 def _loading(table: Contract) -> dict[str, str]:
     settings = table.settings
-    low, high = settings.min_rows, settings.max_rows
-    band = [f"at least {1 if low is None else low:,}", *([] if high is None else [f"at most {high:,}"])]
+    facts: dict[str, str] = {"Load": settings.load}
+    if settings.newer_by:
+        facts["Load"] += f", keeping the newest by {settings.newer_by}"
+    if settings.key:
+        facts["Key"] = ", ".join(settings.key)
+    least = 1 if settings.min_rows is None else settings.min_rows
+    band = f"at least {least:,}"
+    if settings.max_rows is not None:
+        band += f" and at most {settings.max_rows:,}"
+    if settings.learn_volume:
+        band += "; warns outside the learned band"
+    facts["Rows in a batch"] = band
     aside = f"are quarantined; over {settings.max_quarantine_rate * 100:g}% of them block the batch"
-    return {
-        "Load": settings.load + (f", keeping the newest by {settings.newer_by}" if settings.newer_by else ""),
-        **({"Key": ", ".join(settings.key)} if settings.key else {}),
-        "Rows in a batch": " and ".join(band) + "; warns outside the learned band" * settings.learn_volume,
-        "Failing rows": aside if settings.row_failures == "quarantine" else "block the batch",
-    }
+    facts["Failing rows"] = aside if settings.row_failures == "quarantine" else "block the batch"
+    return facts
 
 
 def _grid(header: list[str], rows: Iterable[Iterable[str]]) -> str:

@@ -11,9 +11,11 @@ from python_gate.contract import Project
 from python_gate.outputs import paging
 from python_gate.outputs.channels import Message
 from python_gate.outputs.outbox import State
-from python_gate.outputs.problems import Problem, check_of, problems, records
+from python_gate.outputs.problem import Problem
+from python_gate.outputs.problems import problems
 from python_gate.outputs.samples import told_check
 from python_gate.outputs.status import described
+from python_gate.outputs.timeline import check_of, records
 from python_gate.outputs.untold import dbt_results
 from python_gate.outputs.wording import finding, listing
 from python_gate.result import Check, Result, plural
@@ -73,7 +75,8 @@ class Digest:
                     for event in events
                     if event.check.owner == owner
                 ]
-                parts += ["\n".join([heading, *listing(lines, 25)])] if lines else []
+                if lines:
+                    parts.append("\n".join([heading, *listing(lines, 25)]))
             title = f"Data quality digest for {owner or 'tables with no owner'}"
             messages.append(Message("digest", title, "\n\n".join([*parts, "More: `dq status` or `dq report`"])))
             state.post(owner, messages[-1])

@@ -50,13 +50,10 @@ def guards(contract: Contract) -> list[Guard]:
 def _of_source(contract: Contract, test: Test) -> tuple[Effect, str]:
     if test.skip:
         return "left to dbt", test.skip
-    only_warns = test.severity == "warn" and not test.warning_fails
     if not test.rule and not test.asks_columns:
-        return (
-            "needs real dbt",
-            f"{test.needs_dbt}, which adds seconds to each call; it {'warns' if only_warns else 'blocks'}",
-        )
-    if only_warns:
+        effect = "warns" if test.only_warns else "blocks"
+        return "needs real dbt", f"{test.needs_dbt}, which adds seconds to each call; it {effect}"
+    if test.only_warns:
         return "warns", "its severity is warn"
     if test.may_wait_for_other_tables({contract.relation}):
         return "warns", "it reads another table, which may be loaded later"
@@ -80,7 +77,7 @@ def _judges_batch(test: Test) -> bool:
 
 
 def _of_model(contract: Contract, test: Test) -> tuple[Effect, str]:
-    if test.severity == "warn" and not test.warning_fails:
+    if test.only_warns:
         return "warns", "its severity is warn"
     if contract.audited and contract.materialized != "view":
         return "blocks", "the audit runs it before the table is published"

@@ -46,7 +46,8 @@ def to_prometheus(measured: list[tuple[Result, Gauges]], folder: Path) -> None:
 
     folder.mkdir(parents=True, exist_ok=True)
     for result, of_checks in measured:
-        registry, run = CollectorRegistry(), {"table": result.table, "command": result.command}
+        registry = CollectorRegistry()
+        run = {"table": result.table, "command": result.command}
         labels = [*run, "check", "column", "severity"]
         checks = Gauge(f"{PREFIX}_check_failed", "0 if the check passed, else 1.", labels, registry=registry)
         for key, value in _by_labels(of_checks).items():

@@ -9,7 +9,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,9 +24,8 @@ LEASE = 2 * (BUDGET + PATIENCE)  # after this, the messages of a run that died w
 PACE = 1  # Slack takes one message a second
 KEPT = 7 * 86400
 
-Letter = dict[
-    str, Any
-]  # id, channel, scheme, topic, message, posted, due; after a try, the recipients that it has reached
+# Its keys are id, channel, scheme, topic, message, posted and due; after a try also reached, its recipients so far.
+Letter = dict[str, Any]
 
 
 class Try(NamedTuple):
@@ -197,6 +196,8 @@ def _send_at_once(letters: dict[str, Letter], urls: dict[str, str]) -> dict[str,
 
 
 def _dated(letter: Letter) -> Message:
-    late = time.strftime("\n\nThis message is late: it is from %Y-%m-%d %H:%M UTC.", time.gmtime(letter["posted"]))
-    message = letter["message"]
-    return Message(**{**message, "body": message["body"] + late * (time.time() - letter["posted"] > LEASE)})
+    message = Message(**letter["message"])
+    if time.time() - letter["posted"] <= LEASE:
+        return message
+    posted = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(letter["posted"]))
+    return replace(message, body=f"{message.body}\n\nThis message is late: it is from {posted}.")

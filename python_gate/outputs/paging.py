@@ -47,22 +47,34 @@ def post(results: list[tuple[Result, float]], state: State) -> list[Message]:
     messages = []
     for owner, items in by_owner.items():
         items.sort(key=lambda news: news.kind)
-        kind = items[0].kind
-        title = items[0].headline + (f", and {plural(len(items) - 1, 'more table')}" if items[1:] else "")
-        parts = ["\n".join([news.headline] * (len(items) > 1) + news.lines) for news in items]
-        body = "\n\n".join(listing(parts, 20)) + (f"\nOwner: {owner}" if owner else "")
-        messages.append(Message(kind, title, body))
+        messages.append(_message(owner, items))
         state.post(owner, messages[-1], "".join(news.topic for news in items))
     return messages
 
 
+def _message(owner: str | None, items: list[News]) -> Message:
+    first, *others = items
+    title = first.headline
+    body = "\n".join(first.lines)
+    if others:
+        title += f", and {plural(len(others), 'more table')}"
+        parts = ["\n".join([news.headline, *news.lines]) for news in items]
+        body = "\n\n".join(listing(parts, 20))
+    if owner:
+        body += f"\nOwner: {owner}"
+    return Message(first.kind, title, body)
+
+
 def _news(result: Result, happened: float, state: State) -> Iterator[News]:
-    faults, about = _faults(result), [result.command, result.table]
+    faults = _faults(result)
+    about = [result.command, result.table]
     paged_before = [owner for *subject, owner in map(json.loads, state.failing) if subject == about]
     for owner in dict.fromkeys([*faults, *paged_before]):
         subject = json.dumps([*about, owner])
         told = state.failing.pop(subject, {})
-        keys = [_id(check) for check in faults.get(owner, [])] or [""] * (owner in faults)
+        keys = [_id(check) for check in faults.get(owner, [])]
+        if owner in faults and not keys:  # blocked, though no check is known to have failed
+            keys = [""]
         sound = {_id(check): check for check in result.checks if check.status in ("pass", "warn")}
         # `dq test` may have run only some of the tests, so there a check has to be seen passing.
         over = [

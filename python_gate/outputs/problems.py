@@ -13,14 +13,12 @@ from python_gate.contract import Contract, Project
 from python_gate.outputs import staleness
 from python_gate.outputs.backlog import backlog
 from python_gate.outputs.problem import KINDS, Kind, Problem, command
-from python_gate.outputs.timeline import OF_STORED_TABLES, RUNS, Row, check_of, records, shown_check
+from python_gate.outputs.timeline import OF_STORED_TABLES, RUNS, Row, records, shown_check
 from python_gate.outputs.wording import after_hold_back, clip
 from python_gate.result import BLOCKING, Check, plural
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
-
-__all__ = ["Problem", "check_of", "is_unaudited", "problems", "records"]
 
 # The newest load and build of each table, with the runs that have gone wrong since its last good one.
 _WRITES = f"""
@@ -67,9 +65,8 @@ def problems(project: Project, con: DuckDBPyConnection, now: dt.datetime) -> lis
     """Worst first. Tables and tests that have left the project are no longer anyone's problem."""
     found = list(_of_writes(project, con))
     unbuilt = {problem.table for problem in found if problem.kind in ("held back", "not built")}
-    for problem in _of_stored(
-        project, con
-    ):  # that the tests of a table that isn't there can't run is no second problem
+    for problem in _of_stored(project, con):
+        # That the tests of a table that isn't there can't run is no second problem.
         if problem.table not in unbuilt or any(check.status != "error" for check in problem.checks):
             found.append(problem)
     found += backlog(project, con)

@@ -71,7 +71,5 @@ def shown_check(project: Project, row: Row) -> Check:
     texts = ("expected", "found", "column_names")
     shown = row | {key: shown_words(project, table, row["check_id"], row[key]) for key in texts}
     if shown["found"] == HIDDEN_COUNT:
-        shown["failures"] = min(row["failures"] or 0, 1)
-    if shown["found"] == HIDDEN_COUNT:
         shown["failures"] = 1  # the stored number was calculated from a sensitive column
     return check_of(shown, table)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from python_gate.contract import Project
-from python_gate.outputs.problems import Problem
+from python_gate.outputs.problem import Problem
 from python_gate.outputs.samples import told_check
 from python_gate.result import BLOCKING, Check, Result, Status
 

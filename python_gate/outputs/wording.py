@@ -15,7 +15,9 @@ from python_gate.rules import QueryRule
 def label(test: str, columns: Iterable[str], name: str) -> str:
     """A check as people know it: `not_null(email)`, or a singular test's name."""
     listed = ", ".join(columns)
-    return name if test == "singular" else f"{test}({listed})" if listed else test
+    if test == "singular":
+        return name
+    return f"{test}({listed})" if listed else test
 
 
 def finding(check: Check) -> str:
@@ -46,7 +48,9 @@ def span(length: dt.timedelta) -> str:
 
 
 def listing(lines: list[str], most: int) -> list[str]:
-    return lines[:most] + [f"and {len(lines) - most:,} more"] * (len(lines) > most)
+    if len(lines) <= most:
+        return list(lines)
+    return [*lines[:most], f"and {len(lines) - most:,} more"]
 
 
 def clip(text: str, limit: int = 400) -> str:
@@ -68,7 +72,12 @@ def threshold(test: Test, project: Project) -> str:
         if table.relation in test.references:
             for spelling in (table.relation, table.relation.replace('"', "")):
                 asked = re.sub(re.escape(spelling) + r"(?!\w)", table.name.replace("\\", r"\\"), asked)
-    limits = {"warns": test.warn_if} | ({"fails": test.error_if} if test.severity == "error" else {})
+    if test.where:
+        asked += f", where {test.where}"
+    if test.test == "source_freshness":  # its words have its limits
+        return asked
+    limits = {"warns": test.warn_if}
+    if test.severity == "error":
+        limits["fails"] = test.error_if
     counts = [f"{verb} if failures {limit}" for verb, limit in limits.items() if limit.replace(" ", "") != "!=0"]
-    scope = f", where {test.where}" if test.where else ""
-    return "; ".join([asked + scope, *(counts if test.test != "source_freshness" else [])])
+    return "; ".join([asked, *counts])
