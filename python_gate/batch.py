@@ -61,6 +61,7 @@ class Fault(NamedTuple):
     blocks: bool = True
     hints: tuple[Hint, ...] = ()  # alternatives, the likeliest first
     is_lack: bool = False  # its columns are missing
+    without_names: str = ""  # `found` for a source with a sensitive column, if it has names that are not in `columns`
 
 
 def refused_by_table(breaks_constraint: bool, examples: tuple[str, ...] = ()) -> Fault:

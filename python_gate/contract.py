@@ -274,6 +274,9 @@ class Contract:
         """Those of these columns whose very names may be sensitive values, such as the keys of a JSON object."""
         return self.undeclared(names) if self.sensitive else ()
 
+    def shown_name(self, column: str) -> str:
+        return "undeclared column" if self.hidden_names([column]) else column
+
 
 class Lake(NamedTuple):
     """Where a profile has a DuckLake. Its connection string may hold a password, and isn't kept."""

@@ -3,27 +3,17 @@
 from __future__ import annotations
 
 import datetime as dt
-import re
 from dataclasses import replace
 from typing import Any
 
 from python_gate.batch import Fault
 from python_gate.contract import Contract, Sensitive, Test
 from python_gate.engine.learned import Band, Learning
-from python_gate.engine.loading import Loading
 from python_gate.engine.outcome import OLD_FAULT
 from python_gate.job import PriorLoad
-from python_gate.result import HIDDEN_COUNT, READING, Check, CheckStatus, Verdict, plural
+from python_gate.result import HIDDEN_COUNT, Check, CheckStatus, Verdict, plural
 
 RETRY_WINDOW = dt.timedelta(hours=12)
-
-_NOT_NAMED = "An undeclared column is not named, as the source has a sensitive one."
-# Where a reader's refusal quotes keys or headings, and what is said instead. Such a batch has no fields to look for.
-_NAMES_IN_REFUSALS = {
-    r"^Column (['\"]).*\1 (?=has |holds |is )": "A column ",
-    r" Its lists are at: .*": "",
-    r"(?<= has nanoseconds in ).*(?=, which )": "a column",
-}
 
 
 def of_test(test: Test, status: CheckStatus, **details: Any) -> Check:
@@ -82,58 +72,6 @@ def with_undeclared(contract: Contract, check: Check) -> Check:
     return replace(check, undeclared=contract.undeclared(check.columns))
 
 
-def shown_name(load: Loading, column: str) -> str:
-    """In a source with a sensitive column, an undeclared name may be a value, so its position stands for it."""
-    if not load.contract.hidden_names([column]):
-        return column
-    for label, names in (("column", load.fields), ("stored column", load.stored_types)):
-        if column.lower() in names:
-            return f"{label} {list(names).index(column.lower()) + 1}"
-    return "undeclared column"
-
-
-def without_hidden_names(load: Loading, check: Check) -> Check:
-    """The check as it may be shown and stored. Words that may hold such a name are replaced whole."""
-    if not load.contract.sensitive:
-        return check
-    if check.undeclared:
-        return _by_position(load, check)
-    if check.kind == "gate" and check.test == "format":
-        found = check.found
-        for pattern, words in _NAMES_IN_REFUSALS.items():
-            found = re.sub(pattern, words, found, flags=re.DOTALL)
-        return replace(check, found=found)
-    has_cause = check.status in ("skipped", "error") and check.id != "learned_volume"
-    if has_cause and _has_hidden_name(load, " ".join([check.found, *check.examples])):
-        return replace(check, found=f"it could not run. {_NOT_NAMED} Declare it to see the cause.", examples=())
-    return check
-
-
-def _by_position(load: Loading, check: Check) -> Check:
-    columns = list(dict.fromkeys(shown_name(load, column) for column in check.columns))
-    name = ".".join([check.test, *columns])
-    undeclared = tuple(column for column in columns if column not in check.columns)
-    check = replace(check, name=name, id=name, columns=columns, undeclared=undeclared, found=_advice(load, check))
-    if check.failing_rows:  # of a type's test, whose `expected` names the column
-        found = f"found {plural(check.failing_rows, 'bad row')}. {check.found}"
-        return replace(check, expected=READING["type"], found=found)
-    return check
-
-
-def _advice(load: Loading, check: Check) -> str:
-    names = {name.lower() for name in check.undeclared}
-    if names.isdisjoint(load.stored_types):
-        return f"{_NOT_NAMED} Declare it, or set `extra_columns: ignore`."
-    if names.isdisjoint(load.fields):
-        return f"{_NOT_NAMED} If a batch may lack it, declare it `optional`."
-    return f"{_NOT_NAMED} Declare it, with a `data_type`."
-
-
-def _has_hidden_name(load: Loading, text: str) -> bool:
-    names = load.contract.hidden_names([*load.fields, *load.stored_types])
-    return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text.lower()) for name in names)
-
-
 def of_fault(contract: Contract, fault: Fault) -> Check:
     is_hidden = contract.sensitive and fault.columns  # a value that can't be read may be another column's
     return own(
@@ -141,7 +79,7 @@ def of_fault(contract: Contract, fault: Fault) -> Check:
         fault.test,
         "fail" if fault.blocks else "warn",
         fault.expected,
-        fault.found,
+        (contract.sensitive and fault.without_names) or fault.found,
         columns=list(fault.columns),
         examples=() if is_hidden else fault.examples,
         severity="error" if fault.blocks else "warn",

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from python_gate.batch import Fault
 from python_gate.change import Change
 from python_gate.engine import checks, learned
+from python_gate.engine.hidden_names import without_hidden_names
 from python_gate.engine.loading import Loading
 from python_gate.engine.plan import quarantines
 from python_gate.result import BLOCKING, Check, Result, Status
@@ -68,7 +69,7 @@ def result_of(load: Loading, status: Status, every_check: list[Check]) -> Result
         rows=load.batch.rows,
         loaded=0,
         quarantined=0,
-        checks=[checks.without_hidden_names(load, check) for check in every_check],
+        checks=[without_hidden_names(load, check) for check in every_check],
         owner=load.contract.owner,
         command=load.call.command,
         run_id=load.call.run_id,

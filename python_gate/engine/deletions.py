@@ -24,14 +24,14 @@ def find(load: Loading, rows: Rows) -> Kept | None:
     try:
         found = db.keep(query)
     except SqlError as error:
+        cause = error.code if contract.sensitive else error
         if can_plan(db, query):
-            cause = error.code if contract.sensitive else error
             advice = "Write it so that it can't, or give its column a `data_type`."
             raise ContractError(f"{contract.location}: `deleted_when` raised an error. {advice}\n{cause}") from None
         if any(fault.is_lack for fault in load.batch.faults):  # which blocks the batch, and says why
             return None
         advice = "Fix it, or declare its column `optional` if only some batches have that."
-        raise ContractError(f"{contract.location}: `deleted_when` can't be planned. {advice}\n{error}") from None
+        raise ContractError(f"{contract.location}: `deleted_when` can't be planned. {advice}\n{cause}") from None
     return found if found.size else None
 
 

@@ -25,7 +25,8 @@ def explain(arrival: Arrival, plan: Plan, outcomes: Mapping[PlannedTest, Outcome
     tested = [check for check in tested if not (check.kind == "gate" and check.via and check.status == "pass")]
     of_types = [check for check in tested if check.kind == "gate" and check.test == "type"]
     faults = [checks.of_fault(load.contract, fault) for fault in load.batch.faults]
-    faults += [] if arrival.only_deletes else _vanished_columns(load)
+    if not arrival.only_deletes:
+        faults += _vanished_columns(load)
     faults += _malformed_lines(arrival)
     faults += [checks.with_undeclared(load.contract, check) for check in of_types if check.status != "pass"]
     reading = []

@@ -99,8 +99,7 @@ def missing_reference(load: Loading, test: Test) -> Check | None:
         will_exist = relation == load.contract.relation or relation in load.tables
         if not will_exist and not can_plan(load.db.as_dbt, f"select * from {relation}"):
             found = f"the table {relation} that it refers to doesn't exist yet; load or build it first"
-            only_warns = test.severity == "warn" and not test.warning_fails
-            return checks.of_test(test, "skipped" if only_warns else "error", found=found, warns=True)
+            return checks.of_test(test, "skipped" if test.only_warns else "error", found=found, warns=True)
     return None
 
 

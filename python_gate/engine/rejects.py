@@ -10,7 +10,7 @@ from python_gate.change import RejectChange
 from python_gate.database import Kept
 from python_gate.engine import recency
 from python_gate.engine.arrival import Arrival
-from python_gate.engine.checks import shown_name
+from python_gate.engine.hidden_names import shown_name
 from python_gate.engine.loading import Loading
 from python_gate.engine.plan import PlannedTest
 from python_gate.engine.repeats import FUNCTION_REASON

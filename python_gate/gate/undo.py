@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from python_gate import sql
@@ -78,8 +78,9 @@ def run(destination: Destination, project: Project, contract: Contract, batch_id
                 ) from None
     downstream = [project.tables[name] for name in contract.downstream]
     snapshots = tuple(table.name for table in downstream if table.kind == "snapshot")
+    shown = tuple(map(contract.shown_name, counts.columns))
     return Undone(
-        **asdict(counts),
+        **asdict(replace(counts, columns=shown)),
         table=contract.name,
         batch_id=batch_id,
         landed_with=others,
@@ -129,7 +130,7 @@ def _refuse_if_impossible(undoing: Undoing, target: str | None) -> None:
         raise GateError(f"{start}: {cause}. Nothing was changed.\n{advice}")
     _refuse_cascade(undoing, start)
     if unfitting := undoing.unfitting_columns:
-        gone = f"the rows that would return don't fit the type that {unfitting[0]} has now"
+        gone = f"the rows that would return don't fit the type that {undoing.contract.shown_name(unfitting[0])} has now"
     if gone:
         raise GateError(f"{start}: {gone}. Nothing was changed.\nLoad corrected data instead.")
 

@@ -31,11 +31,14 @@ _OF_ANY = {
 
 
 def for_misfits(values: Sequence[str], reading: Reading) -> list[str]:
-    known = _OF_NUMBERS if reading.target.number else _OF_TIMES if reading.target.temporal else {}
+    known = _OF_TIMES if reading.target.temporal else {}
+    if reading.target.number:
+        known = _OF_NUMBERS
     texts = {value.strip('" ') for value in values}
     found = [
         words for pattern, words in (known | _OF_ANY).items() if any(re.fullmatch(pattern, text) for text in texts)
     ]
     is_set = [f"`negative: {reading.negative}`", *(f"`format: {each}`" for each in reading.formats)]
-    is_set += ["`unit`"] if reading.unit else []
+    if reading.unit:
+        is_set.append("`unit`")
     return [words for words in found if not any(setting in words for setting in is_set)]

@@ -38,9 +38,10 @@ class Envelopes:
         """The list at `records_at`. A page without one stands for rows that are missing, so it blocks."""
         rows = _at(envelope, self.records_at or "")
         if not isinstance(rows, list):
-            raise Unreadable(
+            raise _with_lists(
+                envelope,
                 f"{where} has no list at {self.records_at!r}. If it is an error or was cut off, fetch it again. "
-                f"Otherwise correct or remove `records_at`.{_say_lists(envelope)}"
+                "Otherwise correct or remove `records_at`.",
             )
         if not rows and (envelope.get("error") or envelope.get("errors")):
             raise Unreadable(f"{where} holds an error and no records. Fetch it again.")
@@ -53,14 +54,13 @@ class Envelopes:
         is_named_inside = any(self._matches(rows[0]) for _, rows in _lists(item) if rows and isinstance(rows[0], dict))
         is_usual_page = not self._wanted and any(hint.value in _PAGE_KEYS for hint in _hints(item))
         if is_named_inside or is_usual_page:
-            own = "If each is one record, declare its columns."
-            raise Unreadable(f"{_say_envelope(item, where)} {own}", *_hints(item))
+            raise _wrapped(item, where, "If each is one record, declare its columns.")
 
     def refuse_table(self, document: dict[str, Any], where: str) -> None:
         """For a file's only object, which is one record unless it may be a whole table."""
         one_record = "If it is one record, put it in a list: [{...}]."
         if self._wraps_rows(document):
-            raise Unreadable(f"{_say_envelope(document, where)} {one_record}", *_hints(document))
+            raise _wrapped(document, where, one_record)
         if self._is_columns(document) or self._is_keyed_rows(document) or self._is_split(document):
             raise Unreadable(
                 f"{where} looks like a table kept by column or by index, not as records. Save it as a list of "
@@ -139,10 +139,12 @@ def _hints(envelope: dict[str, Any]) -> list[Hint]:
     return [Hint("records_at", path) for path in [path for path in paths if path in _PAGE_KEYS] or paths]
 
 
-def _say_lists(envelope: Any) -> str:
+def _wrapped(envelope: Any, where: str, otherwise: str) -> Unreadable:
+    message = f"{where} wraps its rows in an object. Set `records_at` in the table's meta.dq. {otherwise}"
+    return _with_lists(envelope, message, *_hints(envelope))
+
+
+def _with_lists(envelope: Any, message: str, *hints: Hint) -> Unreadable:
     paths = [".".join(path) for path, _ in _lists(envelope)]
-    return f" Its lists are at: {', '.join(paths[:10])}." if paths else ""
-
-
-def _say_envelope(envelope: Any, where: str) -> str:
-    return f"{where} wraps its rows in an object. Set `records_at` in the table's meta.dq.{_say_lists(envelope)}"
+    listed = f" Its lists are at: {', '.join(paths[:10])}." if paths else ""
+    return Unreadable(message + listed, *hints, without_names=message)

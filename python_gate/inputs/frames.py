@@ -172,7 +172,7 @@ def _type(arrow: Any, name: str, con: DuckDBPyConnection) -> Type:
         try:
             found = kinds.named(str(con.from_arrow(pa.table([pa.nulls(0, arrow)], ["value"])).types[0]))
         except (Error, pa.ArrowException):
-            raise Unreadable(f"Column {name!r} has the type {arrow}, which DuckDB can't read. Cast it.") from None
+            raise Unreadable.in_column(name, f"has the type {arrow}, which DuckDB can't read. Cast it.") from None
         if isinstance(arrow, pa.ExtensionType):  # not hashable
             return found
         _types[arrow] = found

@@ -114,7 +114,8 @@ class Top:
         usual = self._usual_width()
         ordered = sorted(filter(None, counts))
         typical = ordered[len(ordered) // 2]
-        ranks, fullest = {}, 0
+        ranks = {}
+        fullest = 0
         for index, (row, count) in enumerate(zip(self.rows, counts, strict=True)):
             matches = self._matches(row)
             follows_gap = index > 0 and not counts[index - 1]
@@ -280,7 +281,8 @@ def _is_like_record(run: Sequence[Row], found: Header, columns: dict[int, str], 
     """Whether the first of these rows could be a record. `touches`: no empty row parts them from the header."""
     if not run or run[0][0].strip().endswith(":"):
         return False
-    row, width = run[0], shapes.width(found.cells)
+    row = run[0]
+    width = shapes.width(found.cells)
     if 2 * shapes.filled(row) <= shapes.filled(found.cells):
         return False
     if shapes.width(row) > width:  # a title may hold separators, but two alike are rows

@@ -13,6 +13,7 @@ from python_gate.inputs.kinds import BIGINT, DOUBLE, JSON, TEXT, TIMESTAMP, TIME
 _WHOLE = r"-?(0|[1-9]\d*|[1-9]\d{0,2}(,\d{3})+)"
 _DOT = rf"{_WHOLE}|(-?|{_WHOLE})\.\d+([eE][+-]?\d+)?|-?\d[eE][+-]\d+|-?inf|nan"
 _COMMA = r"-?(0|[1-9]\d*)(,\d+)?|-?[1-9]\d{0,2}(\.\d{3}|([. " "\u00a0\u202f" r"]\d{3})+,\d+)"
+ZONED = rf":\d\d(\.\d+)?{spellings.OFFSET}$"  # the end of a time that has a zone
 SHAPES = {"boolean": "(?i)true|false", "integer": _WHOLE, "float": f"{_DOT}|{_COMMA}", "decimal": f"{_DOT}|{_COMMA}"}
 
 
@@ -60,7 +61,7 @@ def _times(texts: set[str], zoned: bool) -> Iterator[Type]:
         return
     if not any(":" in text for text in texts):
         yield named("DATE")
-    elif zoned or any(re.search(rf":\d\d(\.\d+)?{spellings.OFFSET}$", text) for text in texts):
+    elif zoned or any(re.search(ZONED, text) for text in texts):
         yield from (TIMESTAMPTZ, named("TIMESTAMPTZ_NS"))
     else:
         yield from (TIMESTAMP, named("TIMESTAMP_NS"))

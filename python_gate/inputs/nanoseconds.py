@@ -20,7 +20,7 @@ def refuse_in_array(array: Any, name: str) -> None:
         for leaf in _leaves(chunk):
             if _is_cut(leaf.type) and _has_nanoseconds(leaf):
                 what = "durations" if pa.types.is_duration(leaf.type) else "times"
-                raise Unreadable(f"Column {name!r} has {what} finer than DuckDB's microsecond. Round them.")
+                raise Unreadable.in_column(name, f"has {what} finer than DuckDB's microsecond. Round them.")
 
 
 def refuse_in_parquet(path: Path, name: str) -> None:
@@ -34,7 +34,9 @@ def refuse_in_parquet(path: Path, name: str) -> None:
             batches = (each.iter_batches(columns=[field.name]) for each in (file, coarse_file))
             for fine, coarse in zip(*batches, strict=True):
                 if any(map(_loses_digits, _leaves(fine[0]), _leaves(coarse[0]))):
-                    raise Unreadable(f"{name} has nanoseconds in {field.name}, which DuckDB would cut. Round them.")
+                    start = f"{name} has nanoseconds in"
+                    end = "which DuckDB would cut. Round them."
+                    raise Unreadable(f"{start} {field.name}, {end}", without_names=f"{start} a column, {end}")
 
 
 def _loses_digits(fine: Any, coarse: Any) -> bool:

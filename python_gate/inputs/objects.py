@@ -48,13 +48,13 @@ def column(values: Sequence[Any], name: str, decimals: bool = True) -> Any:
                 return array
         return vectors.as_json(pa.array(map(_cell, values), _PLAIN[str]))
     except UnicodeError:
-        raise Unreadable(
-            f"Column {name!r} holds half of a surrogate pair, which is no text. Fix its encoding."
+        raise Unreadable.in_column(
+            name, "holds half of a surrogate pair, which is no text. Fix its encoding."
         ) from None
     except _Unstorable as error:
-        raise Unreadable(f"Column {name!r} has {error}") from None
+        raise Unreadable.in_column(name, f"has {error}") from None
     except RecursionError:
-        raise Unreadable(f"Column {name!r} is nested deeper than the limit of {MAX_DEPTH}. Flatten it.") from None
+        raise Unreadable.in_column(name, f"is nested deeper than the limit of {MAX_DEPTH}. Flatten it.") from None
 
 
 def _numbers(values: Sequence[Any]) -> Any:

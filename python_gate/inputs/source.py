@@ -27,13 +27,21 @@ KEYS = "_dq_keys"  # the keys that a record came with: see `presence`
 class Unreadable(Exception):
     """The data can't be read at all. It never leaves this folder: it becomes the batch's `format` fault."""
 
-    def __init__(self, message: str, *hints: Hint) -> None:
+    def __init__(self, message: str, *hints: Hint, without_names: str = "") -> None:
+        """A message that quotes a key or a heading must also be given `without_names`."""
         super().__init__(message)
         self.hints = hints
+        self.without_names = without_names
+
+    @classmethod
+    def in_column(cls, name: str, problem: str) -> Unreadable:
+        return cls(f"Column {name!r} {problem}", without_names=f"A column {problem}")
 
     @property
     def fault(self) -> Fault:
-        return Fault("format", "data that can be read whole", str(self), hints=self.hints)
+        return Fault(
+            "format", "data that can be read whole", str(self), hints=self.hints, without_names=self.without_names
+        )
 
 
 class Arrived(NamedTuple):

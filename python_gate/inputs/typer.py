@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from duckdb import DuckDBPyConnection
 
+from python_gate import sql
 from python_gate.batch import ROW, Batch, Fault, Field
 from python_gate.contract import Column, Contract
 from python_gate.inputs import advice, inference, kinds, layout, matching, presence, spellings, survey
@@ -40,7 +41,10 @@ class _Column:
 class Typer:
     def __init__(self, source: Source, contract: Contract, con: DuckDBPyConnection, replay: bool) -> None:
         """The source's columns have the contract's names already: see `matching.prepared`."""
-        self.source, self.contract, self.con, self.replay = source, contract, con, replay
+        self.source = source
+        self.contract = contract
+        self.con = con
+        self.replay = replay
         self.rows = layout.Layout(con, source)
         self.whole = self.rows  # the rows that a survey counts, if `rows` are only the first of them
 
@@ -70,26 +74,22 @@ class Typer:
         return self._publish(columns, faults, where)
 
     def _column(self, match: matching.Match, remembered: str | None) -> _Column:
-        arrived, settings = match.arrived, match.column or Column(match.name)
+        arrived = match.arrived
+        settings = match.column or Column(match.name)
         ignored = match.extra and self.contract.settings.extra_columns == "ignore"
         target = match.declared or match.stored
         textual = arrived.cells or arrived.type == TEXT
         guessed = not target and textual and not ignored and (arrived.cells or self.source.infers != "nothing")
         if not target and settings.format and (textual or arrived.type.number):
-            target, guessed = _type_of(settings), False
+            target = _type_of(settings)
+            guessed = False
         elif not target and textual and (settings.decimal_mark or settings.unit or settings.negative != "minus"):
-            target, guessed = kinds.DOUBLE, False
+            target = kinds.DOUBLE
+            guessed = False
         target = target or arrived.own or _own(arrived.type)
         spelling = {".": DOT_MARK, ",": COMMA_MARK}.get(settings.decimal_mark or "") if target.number else None
         if self.replay and remembered and not spelling:
-            suits = (
-                target.number
-                if remembered in NUMBERS
-                else target.kind == "json"
-                if remembered == JSON_TEXT
-                else target.temporal
-            )
-            spelling = remembered if suits else None
+            spelling = remembered if _suits(remembered, target) else None
         reading = Reading(
             arrived.type,
             target,
@@ -170,6 +170,10 @@ class Typer:
                     column, f"cast({slot(column.index)} as varchar)", layout.misfit(column.index)
                 )
                 self._guess(column)
+            elif zoned := self._zoned_among_naive(column):
+                column.tried.add(reading.target)
+                column.samples += zoned
+                self._guess(column)
             elif reading.cells and reading.target == TEXT and JSON not in column.tried:
                 column.tried.add(JSON)
                 if self._values(
@@ -178,8 +182,17 @@ class Typer:
                     column.reading = reading._replace(target=JSON)
         return before != [column.reading for column in columns]
 
+    def _zoned_among_naive(self, column: _Column) -> list[str]:
+        """A time with a zone fits a plain timestamp too, so no misfit shows that the first rows had too few."""
+        target = column.reading.target
+        if target.kind != "timestamp" or target.aware or sum(self.rows.counts) <= _SAMPLE:
+            return []
+        has_zone = f"regexp_matches({_text(column)}, {sql.literal(inference.ZONED)})"
+        return self._values(column, f"cast({slot(column.index)} as varchar)", has_zone)
+
     def _survey(self, column: _Column, commas: bool) -> survey.Finding | None:
-        target, text = column.reading.target, _text(column)
+        target = column.reading.target
+        text = _text(column)
         if not self._seen(column, MISFIT | THREE_DECIMALS):
             return None
         texts = self.whole.texts(column.index, text)
@@ -230,7 +243,8 @@ class Typer:
 
     def _doubt(self, column: _Column, where: str) -> Fault:
         assert column.finding
-        name, examples = column.match.name, []
+        name = column.match.name
+        examples = []
         if not column.settings.sensitive:
             texts = f"(select {_text(column)} as text, {where} as place, {ROW} from {self.rows.column(column.index)})"
             query = (
@@ -273,16 +287,20 @@ class Typer:
         return f"{words[0]} ({'; '.join(words[1:])})" if words[1:] else words[0]
 
     def _publish(self, columns: list[_Column], faults: list[Fault], where: str) -> Batch:
-        fields, remembered = [], {}
+        fields = []
+        remembered = {}
         sources: dict[str, str] = {}
         misfits: dict[str, int] = {}
         for column in columns:
-            name, index, reading = column.match.name, column.index, column.reading
+            name = column.match.name
+            index = column.index
+            reading = column.reading
             raw = name if reading.idle else slot(index)
             sources |= {raw: slot(index), name: slot(index) if reading.idle else layout.value(index)}
             doubted = bool(column.finding and column.finding.doubt)
             misfit = f"_dq_misfit_{index}" if self._seen(column, MISFIT) else None
-            misfits |= {misfit: index} if misfit else {}
+            if misfit:
+                misfits[misfit] = index
             lands = not (column.match.extra and self.contract.settings.extra_columns == "ignore")
             fields.append(
                 Field(
@@ -310,20 +328,23 @@ class Typer:
 
     def _spelling(self, column: _Column) -> str | None:
         """What the history should remember, and a replay of this batch's rows go by."""
-        reading, finding = column.reading, column.finding
+        reading = column.reading
+        finding = column.finding
         if not reading.textual or column.fixed or not self._seen(column, FILLED):
             return None
         if reading.target.kind == "json":
             return None if reading.typed_cells else JSON_TEXT
+        if finding and finding.shown:
+            return finding.spelling
         if finding:
-            return (
-                finding.spelling
-                if finding.shown
-                else UNPROVEN + finding.spelling
-                if finding.spelling != PLAIN
-                else None
-            )
+            return None if finding.spelling == PLAIN else UNPROVEN + finding.spelling
         return PLAIN if reading.target.temporal or (reading.target.number and self._seen(column, DOT)) else None
+
+
+def _suits(spelling: str, target: Type) -> bool:
+    if spelling in NUMBERS:
+        return target.number
+    return target.kind == "json" if spelling == JSON_TEXT else target.temporal
 
 
 def _own(found: Type) -> Type:
@@ -361,7 +382,10 @@ def _settings(reading: Reading) -> str:
 def _expects(reading: Reading) -> str:
     words = reading.target.words
     written = " or ".join(reading.formats) or (reading.spelling if reading.spelling not in (PLAIN, JSON_TEXT) else None)
-    words += f" written as {written}" if written else ""
-    words += f" that occurs once in {reading.zone}" if reading.zone and reading.target.kind == "timestamp" else ""
-    words += " without leading zeros" if reading.target.number and reading.textual and not reading.declared else ""
+    if written:
+        words += f" written as {written}"
+    if reading.zone and reading.target.kind == "timestamp":
+        words += f" that occurs once in {reading.zone}"
+    if reading.target.number and reading.textual and not reading.declared:
+        words += " without leading zeros"
     return words + (f" that also fits the table's column, {reading.stored.words}" if reading.stored else "")

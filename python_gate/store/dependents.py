@@ -30,7 +30,7 @@ def _by_history(undoing: Undoing) -> Iterator[tuple[str, str]]:
         if is_snapshot or (run.mode == "replace" and run.command == "load"):
             yield run.run_id, "builds on it, as one of the two replaced the whole table"
         if retyped := [column for column in unfitting if column in run.old_columns]:
-            yield run.run_id, f"gave {retyped[0]} a type that the returning rows don't fit"
+            yield run.run_id, f"gave {undoing.contract.shown_name(retyped[0])} a type that the returning rows don't fit"
     is_replayed = f"status = 'replayed' and {undoing.db.dialect.is_one_of('run_id', undoing.run_ids)}"
     for run_id in _values(undoing, "closed_by", _of_table(undoing, "rejected_rows"), is_replayed):
         yield run_id, "is a replay of its rejected rows"

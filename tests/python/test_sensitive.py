@@ -7,6 +7,8 @@ import re
 from contextlib import redirect_stderr, redirect_stdout
 from types import SimpleNamespace
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from histories import slack_on_loopback
 from projects import make_project, query, run, table, write
@@ -74,6 +76,7 @@ def sources(mark):
         table("closed", contact, {"extra_columns": "fail"}, data_tests=[any_column]),
         table("moved", contact, data_tests=contact_tests),
         table("mistaken", contact, data_tests=[warning("dq.expression", expression="zqemai > 0")]),
+        table("deleting", contact, {"load": "merge", "key": "id", "deleted_when": "zqemai > 0"}),
         table("people", columns, data_tests=people_tests),
         table("orders", orders),
         table("feed", {"code": "varchar"}, data_tests=feed_tests),
@@ -148,6 +151,8 @@ def misplaced(folder, gate):
         return f"{result}\n{result.to_dict()}"
 
     gate.load("s.open", [person])
+    times = pa.table({EMAIL: pa.array([1], pa.timestamp("ns"))})
+    pq.write_table(times, folder / "int96.parquet", use_deprecated_int96_timestamps=True)
     return {
         "added": said("open", [person | {EMAIL: 1}]),
         "widened": said("open", [person | {EMAIL: 1.5}]),
@@ -163,6 +168,9 @@ def misplaced(folder, gate):
         "repeated key": said("closed", file("keys.json", f'[{{"{EMAIL}": 1, "{EMAIL}": 2}}]')),
         "unstorable": said("closed", [person | {EMAIL: object()}]),
         "candidate": said("mistaken", [person | {EMAIL: 1}]),
+        "unplanned deletion": said("deleting", [person | {EMAIL: 1}]),
+        "undo": str(gate.undo("s.open", gate.load("s.open", [person | {f"{EMAIL}3": 1}]).batch_id, "a test")),
+        "nanoseconds": said("closed", folder / "int96.parquet"),
         "function": said("open", [person | {"id": 4}], extra=[quotes_a_value]),
         "moved": said("moved", file("moved.csv", f"id,tier,email\n{EMAIL},{EMAIL},1\n")),
         "list": dq(folder, "quarantine", "list") + dq(folder, "quarantine", "list", "--json"),
@@ -287,6 +295,9 @@ def test_what_is_withheld_still_has_its_cause_and_place(seen):
         "wrapped": "wraps its rows in an object. Set `records_at`",
         "unstorable": "A column has a object",
         "candidate": 'Referenced column "zqemai" not found',
+        "unplanned deletion": "`deleted_when` can't be planned",
+        "undo": "taken back: undeclared column",
+        "nanoseconds": "int96.parquet has nanoseconds in a column",
         "function": "ERROR quotes_a_value",
         "moved": "line 2: no value is shown, as a sensitive one may have moved",
         "list": "type(column 4)",
