@@ -7,11 +7,18 @@ QUICK := cases replay fingerprint sql_reader structure
 DBT_FACING := audit record same_verdict
 # These run on Postgres too.
 ON_POSTGRES := cases same_verdict undo together screen
+# Each file runs whole on one core. These start first, so that no core is left alone with one at the end.
+SLOW := project interruptions profile init_models gate accounting compiled init same_verdict_random_comments shop
+SLOW_INTEGRATIONS := spark_gate airflow adapters dagster
 
-.PHONY: demo compiled lint lint-extras quick test test-dbt-1.12 test-shared test-integrations bench lock
+.PHONY: environments demo compiled lint lint-extras quick test test-dbt-1.12 test-shared test-integrations bench lock
 
 # $(call install,ENVIRONMENT,EXTRAS). pip fetches uv, which installs the rest in seconds.
 install = $(BIN)/uv pip install --quiet --compile-bytecode --python $(1)/bin/python --editable '.$(2)'
+
+# $(call slow_first,FOLDER,NAMES)
+slow_first = -n 2 --dist loadfile --no-loadscope-reorder $(2:%=$(1)/test_%.py) \
+	$(filter-out $(2:%=$(1)/test_%.py),$(wildcard $(1)/test_*.py))
 
 # $(call check_python,PROGRAM). The range is that of `requires-python`, whose upper end uv doesn't enforce.
 check_python = $(1) -c 'import sys; version = sys.version_info[:2]; (3, 10) <= version <= (3, 13) or sys.exit( \
@@ -46,6 +53,8 @@ LAKE := $(addsuffix ==1.5.5,duckdb duckdb-extension-ducklake duckdb-extension-sq
 	$(call install,.venv-shared,[dev]) --editable '.[dlt,postgres]' $(LAKE)
 	@touch $@
 
+environments: .venv/.dev .venv-shared/.all .venv-integrations/.all
+
 # As an installed copy is. The tests start hundreds of processes, which may not be allowed to write bytecode.
 compiled: | $(BIN)/uv
 	@$(BIN)/python -m compileall -q python_gate
@@ -66,7 +75,7 @@ test: lint compiled
 	$(BIN)/python examples/shop/demo.py --load-only
 	$(BIN)/dbt build --quiet
 	$(BIN)/dq dictionary --check
-	$(BIN)/pytest -n 2 --dist loadfile
+	@$(BIN)/pytest $(call slow_first,tests/python,$(SLOW))
 
 # The environment is made anew, to get the newest 1.12. The first install is the line that the docs give to users.
 test-dbt-1.12: export VIRTUAL_ENV := $(CURDIR)/.venv-dbt-1.12
@@ -86,7 +95,7 @@ lint-extras: .venv-integrations/.all
 	.venv-integrations/bin/mypy
 
 test-integrations: .venv-integrations/.all compiled
-	.venv-integrations/bin/pytest -n 2 --dist loadfile tests/integrations
+	@.venv-integrations/bin/pytest $(call slow_first,tests/integrations,$(SLOW_INTEGRATIONS))
 
 bench: .venv/.dev compiled
 	$(BIN)/python benchmarks/race.py

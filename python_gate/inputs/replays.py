@@ -170,6 +170,8 @@ def _common_fields(parts: Sequence[Batch]) -> list[Field]:
             misfit=f"_dq_misfit_{at}" if misfitting else None,
             absent=f"_dq_absent_{at}" if len(own) < len(parts) else None,
         )
+        if is_one_type and all(field.raw == field.name for field in own):  # nothing was converted
+            common = common._replace(raw=common.name, raw_type=common.type)
         fields.append(common)
     return fields
 
@@ -180,7 +182,9 @@ def _items(common: Field, own: Field | None) -> list[str]:
     raw = sql.name(own.raw) if own else "null"
     if own and own.raw_type == kinds.JSON.sql:
         raw = f"{raw} ->> '$'"
-    items = [f"cast({value} as {common.type}) as {sql.name(common.name)}", f"cast({raw} as varchar) as {common.raw}"]
+    items = [f"cast({value} as {common.type}) as {sql.name(common.name)}"]
+    if common.raw != common.name:
+        items.append(f"cast({raw} as varchar) as {common.raw}")
     if common.misfit:
         items.append(f"{(own and own.misfit) or 'false'} as {common.misfit}")
     if common.absent:
