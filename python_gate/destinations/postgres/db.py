@@ -334,12 +334,13 @@ class PostgresDb:
         return self.local.format_1_fingerprint(self.typed[Relation(str(batch.relation))].batch)
 
     def suspects(self, rows: str, size: int, key: Sequence[str]) -> Predicate | None:
-        """Grouping the keys' hashes is quicker than sorting the rows by them."""
+        """Sorting the keys' hashes is quicker than sorting the rows, or than a hash table with an entry for each."""
         if size < _HASHES_FROM:
             return sql.TRUE
         hashed = f"hash_record_extended(row({', '.join(key)}), 0)"
+        in_order = f"select {hashed} as _dq_hash from {rows} order by 1"
         try:
-            repeated = self.keep(f"select {hashed} as _dq_hash from {rows} group by 1 having count(*) > 1").if_any
+            repeated = self.keep(f"select _dq_hash from ({in_order}) hashes group by 1 having count(*) > 1").if_any
         except SqlError:  # a type that has no hash, or a fault that the query by value reports
             return sql.TRUE
         return Predicate(f"{hashed} in (select _dq_hash from {repeated})") if repeated else None
