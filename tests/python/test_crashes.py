@@ -1,4 +1,4 @@
-"""Real processes that are killed, run out of disk, or crowd one another."""
+"""Real processes that are killed, run out of disk, or run at the same time."""
 
 import os
 import random
