@@ -50,6 +50,21 @@ def test_a_column_that_changes_its_type_keeps_every_value(tmp_path):
     assert query(tmp_path, totals) == [(1001, sum(range(1000)) + 7)]
 
 
+@pytest.mark.parametrize("kind", ["ducklake-sqlite", "ducklake-postgres"])
+def test_no_load_lands_between_the_verdict_and_the_commit_of_another(kind, tmp_path):
+    gate = Gate(make_project(tmp_path, TABLES, {"same_key.csv": "id\n2\n"}, package=False, on=kind))
+    gate.load("s.orders", [{"id": 1}])
+    rivals = []
+
+    def meanwhile(frame):
+        rivals.append(run(tmp_path, "dq", "load", "s.orders", "same_key.csv", env={"DQ_LOCK_TIMEOUT": "0.5"}))
+        return frame["id"] < 0
+
+    gate.load("s.orders", [{"id": 2}], extra=[meanwhile])
+    assert [(rival.returncode, "has held the DuckLake" in rival.stderr) for rival in rivals] == [(3, True)]
+    assert query(tmp_path, "select id from raw.orders order by id") == [(1,), (2,)]
+
+
 def test_the_catalogs_password_comes_from_a_secret_and_stays_there(tmp_path, monkeypatch):
     login = servers.postgres().login
     servers.postgres().rows("create database with_secret")
@@ -72,7 +87,7 @@ def test_the_catalogs_password_comes_from_a_secret_and_stays_there(tmp_path, mon
     ] == []
 
 
-def test_an_extension_that_cannot_be_had_is_named(tmp_path):
+def test_an_extension_that_is_missing_is_named(tmp_path):
     nowhere = {"extension_directory": str(tmp_path / "none"), "custom_extension_repository": str(tmp_path / "empty")}
     folder = project_with(tmp_path, {"path": "ducklake:sqlite:lake.sqlite", "config_options": nowhere})
     with pytest.raises(ContractError, match="needs DuckDB's extension ducklake"):
