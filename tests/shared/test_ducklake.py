@@ -2,7 +2,7 @@
 
 import pytest
 import servers
-from projects import make_project, query, run, table, write
+from projects import dbt_results, make_project, query, run, table, verdicts, write
 
 from python_gate import ContractError, Gate, WarehouseError
 
@@ -26,6 +26,16 @@ def test_relative_paths_start_at_the_project(tmp_path, monkeypatch):
     assert {path.relative_to(tmp_path).parts[:2] for path in tmp_path.rglob("*.parquet")} == {("project", "files")}
     assert run(folder, "dbt", "test").returncode == 0
     assert [result.status for result in gate.test()] == ["passed"]
+
+
+def test_as_in_dbt_a_name_without_a_database_is_not_the_attached_lakes(tmp_path):
+    files = {"tests/bare.sql": "select * from {{ source('s', 'orders') }} where id not in (select id from raw.known)"}
+    make_project(tmp_path, [table("orders")], files, package=False, on="ducklake-sqlite")
+    query(tmp_path, "create schema raw; create table raw.orders as select 1 as id")
+    query(tmp_path, "create table raw.known as from raw.orders")
+    run(tmp_path, "dbt", "test")
+    [result] = Gate(tmp_path).test()
+    assert verdicts(result)["bare"][0] == dbt_results(tmp_path)["bare"][0] == "error"
 
 
 def test_a_lake_as_the_profiles_path(tmp_path):

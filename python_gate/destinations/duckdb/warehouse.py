@@ -50,6 +50,12 @@ def no_warehouse(pid: int) -> Warehouse:
     return Warehouse(Project.bare(Target(database=nowhere.name, databases=(nowhere,))), nowhere)
 
 
+def _default_catalog(databases: Sequence[Database]) -> Database:
+    """Where a name without a database is looked for. For dbt, that is never an attached lake."""
+    first = databases[0]
+    return Database("memory") if first.lake and first.lake.position else first
+
+
 class Warehouse:
     def __init__(self, project: Project, database: Database) -> None:
         self.project = project
@@ -108,7 +114,7 @@ class Warehouse:
         return list(dict.fromkeys([*default, self.database]))
 
     def _session(self, con: Connection, databases: Sequence[Database]) -> Session:
-        session = Session.of(self.target, databases[0])
+        session = Session.of(self.target, _default_catalog(databases))
         if self.target.has_extras:
             self._extras.load(con, self.project)
             missing = (f"the extension {name} ({reason})" for name, reason in self._extras.missing.items())
@@ -120,7 +126,7 @@ class Warehouse:
         self._extras = Extras()
 
     def _hold(self, con: Connection, databases: Sequence[Database], write: bool, is_borrowed: bool) -> ExitStack:
-        """Attach the files, the first as the default catalog. Closing the answer lets go of them."""
+        """Attach the files. Closing the answer lets go of them."""
         deadline = time.monotonic() + files.lock_timeout()
         if write and self.database.read_only:
             raise ContractError(
@@ -140,7 +146,7 @@ class Warehouse:
                     stack.enter_context(lake.held(con, self.project, each, write and each == self.database, deadline))
                 else:
                     files.attach(con, each, write and each == self.database, deadline)
-            con.execute(f"use {sql.name(databases[0].name)}")
+            con.execute(f"use {sql.name(_default_catalog(databases).name)}")
             return stack.pop_all()
 
     def _not_yet_attached(self, con: Connection, databases: Sequence[Database], write: bool) -> list[Database]:

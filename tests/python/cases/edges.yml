@@ -231,7 +231,7 @@ an_own_test_reads_another_table:
   dq: *keep
   macro: >
     {% test is_known(model, column_name) %}
-    {% set top = run_query('select max(id) from other.parents')[0][0] if execute else 0 %}
+    {% set top = run_query('select max(id) from ' ~ target.database ~ '.other.parents')[0][0] if execute else 0 %}
     select * from {{ model }} where {{ column_name }} > {{ top }} {% endtest %}
   columns: {n: {data_type: integer, data_tests: [is_known, {accepted_values: {arguments: {values: [1, 4]}}}]}}
   steps:

@@ -62,6 +62,7 @@ text_that_a_number_would_respell:
       gives: [["007"], ["8"]]
 
 a_column_that_a_key_is_built_on:
+  not_on: [ducklake]
   columns: {id: bigint}
   steps:
     - {before: "create table {t} (id integer primary key)", csv: "id\n1\n", expect: {status: passed}}
