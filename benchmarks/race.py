@@ -296,9 +296,7 @@ def row(title: str, rows: int, timings: dict[str, Timing]) -> str:
     others = [f"{name} {duration(timings[name].times.cpu)}" for name in peers[1:]]
     if BARE in timings:
         bare = timings[BARE].times
-        others.append(
-            f"we take {ours.cpu / bare.cpu:.2f} bare inserts in CPU time, {ours.wall / bare.wall:.2f} in wall"
-        )
+        others.append(f"a bare insert {duration(bare.cpu)}, and the gate {ours.cpu / bare.cpu:.2f} times that")
     fastest = f"{peers[0]} {cell(peers[0])}"
     return f"| {title} | {rows:,} | {cell(US)} | {fastest} | {cpu:.2f}x | {wall:.2f}x | {'; '.join(others)} |"
 
