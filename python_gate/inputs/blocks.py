@@ -63,10 +63,10 @@ class Reader:
 
     def _blocks(self, file: BinaryIO) -> Iterator[bytes]:
         """Each ends with a line and, as far as a count of quote marks can tell, outside any cell."""
-        while block := file.read(BLOCK):
-            ends = [_rest_of_line(file)]
-            if self._splitter.quotes and (b'"' in block or b'"' in ends[0]):
-                quotes = block.count(b'"') + ends[0].count(b'"')
+        while block := _whole_lines(file):
+            ends: list[bytes] = []
+            if self._splitter.quotes and b'"' in block:
+                quotes = block.count(b'"')
                 while quotes % 2 and len(ends) < _LINES_IN_A_CELL and sum(map(len, ends)) < _LONGEST:
                     ends.append(_rest_of_line(file))
                     quotes += ends[-1].count(b'"')
@@ -105,6 +105,15 @@ class Reader:
         except pa.ArrowInvalid:  # a line has too many cells, or too few
             return None
         return None if _may_have_empty_row(table) else table
+
+
+def _whole_lines(file: BinaryIO) -> bytes:
+    """Its end is found first, so that the block is read in one piece, and needs no copy."""
+    start = file.tell()
+    file.seek(start + BLOCK)
+    size = BLOCK + len(_rest_of_line(file))
+    file.seek(start)
+    return file.read(size)
 
 
 def _rest_of_line(file: BinaryIO) -> bytes:

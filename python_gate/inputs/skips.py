@@ -57,12 +57,13 @@ class Repeats:
 
     def suspects(self, block: bytes, separator: str, end: bytes) -> Iterator[str]:
         """The lines of a large block that may be a header or a title. `end` is a line's last byte."""
-        lower = block.lower()
+        lower = b""
         for clues, needed in self._searches:
-            # A missing byte shows some forty times sooner than a missing word.
-            present = [clue for clue in clues if all(byte in lower for byte in clue)]
-            if len(present) >= needed:
-                present = [clue for clue in present if lower.rfind(clue) >= 0]
+            present = [clue for clue in clues if _has_bytes_of(clue, block)]
+            if len(present) < needed:
+                continue
+            lower = lower or block.lower()
+            present = [clue for clue in present if lower.rfind(clue) >= 0]
             for clue in present[: max(0, len(present) - needed + 1)]:  # a line with enough has one of these
                 for found in re.finditer(_as_cell(clue, separator), lower):
                     start = lower.rfind(end, 0, found.start()) + 1
@@ -79,6 +80,11 @@ def _clues(row: Row) -> list[bytes]:
     """Of each cell, a part that any way of writing it keeps."""
     parts = (max(re.split(r'["\\\r\n]', cell.strip()), key=len) for cell in row)
     return list(dict.fromkeys(part.encode().lower() for part in parts if part))
+
+
+def _has_bytes_of(clue: bytes, block: bytes) -> bool:
+    """In either case. A missing byte shows some forty times sooner than a missing word."""
+    return all(lower in block or upper in block for lower, upper in zip(clue, clue.upper(), strict=True))
 
 
 def _as_cell(clue: bytes, separator: str) -> bytes:
