@@ -71,7 +71,7 @@ class Job(NamedTuple):
     batch_id: str | None = None  # as the caller gave it
     functions: Sequence[RuleFunction] = ()
     frames: Mapping[str, Any] = {}  # that its tests may read, by name
-    left_out: tuple[str, ...] = ()  # the names of the listed files that are not in `data`, as they landed before
+    left_out: tuple[str, ...] = ()  # the names of the listed files that are not in `data`, as they are repeats
 
     @property
     def is_replay(self) -> bool:

@@ -128,7 +128,7 @@ class Result:
     skipped: int = 0  # lines of the files that are no records: titles, repeated headers, `skip_lines`
     replayable: int = 0  # of a repeat: its open rejects that today's contract lets through
     deleted: int = 0  # records for which `deleted_when` holds, and that were accepted
-    left_out: tuple[str, ...] = ()  # the files of a list that had landed before
+    left_out: tuple[str, ...] = ()  # the files of a list that had landed before, or equal another of it
     target: str | None = None  # if the call named one
     accepted: Any = field(default=None, compare=False, repr=False)  # of `screen`: the good rows, as a pyarrow table
     unselected: frozenset[str] = frozenset()  # of `dq test`: the ids of the table's tests that it left out
@@ -178,7 +178,7 @@ class Result:
         if self.command != "test":
             lines.append(self._what_became_of_the_rows())
         if self.left_out:
-            lines.append(f"Left out, having landed before: {', '.join(self.left_out)}.")
+            lines.append(f"Left out, as each has landed before or is a copy: {', '.join(self.left_out)}.")
         lines += self._failures([check for check in notable if check.status != "skipped"])
         lines += _skips([check for check in notable if check.status == "skipped"])
         if owners := dict.fromkeys(check.owner for check in notable if check.owner and check.status != "skipped"):

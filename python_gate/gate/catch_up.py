@@ -1,8 +1,9 @@
-"""Under `append`, a file that has landed is left out of a list, so loading a folder again doubles nothing."""
+"""Under `append`, a list loses its copies and the files that have landed, so loading a folder doubles nothing."""
 
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
@@ -37,6 +38,7 @@ def before_reading(db: Db, call: Call, job: Job, read: Callable[[Job], Batch]) -
         old += [
             file for file in files if file not in old and _is_repeat(db, call, job._replace(data=path_of[file]), read)
         ]
+    old += _copies([file for file in files if file not in old])
     if not old:
         return job
     new = [path for file, path in path_of.items() if file not in old]
@@ -78,6 +80,14 @@ def _landed(history: History, call: Call, job: Job, files: Sequence[File]) -> li
         if is_judged and landing.file_count == len(files) and not job.left_out:
             return []
     return list(landings)
+
+
+def _copies(files: Sequence[File]) -> list[File]:
+    """Those that equal an earlier one. Only a file that is as large as another is read."""
+    sizes = Counter(file.size for file in files)
+    alike = [file for file in files if sizes[file.size] > 1]
+    firsts = {file.digest(): file for file in reversed(alike)}
+    return [file for file in alike if firsts[file.digest()] is not file]
 
 
 def _is_repeat(db: Db, call: Call, job: Job, read: Callable[[Job], Batch]) -> bool:

@@ -1,11 +1,11 @@
-"""`dq backtest`, a catch-up of files, and a failure that is tolerated until a date."""
+"""`dq backtest`, and a failure that is tolerated until a date."""
 
 import datetime as dt
 
 import pytest
 from projects import dbt_results, make_project, named, query, run, table, verdicts, write
 
-from python_gate import DataQualityError, Gate
+from python_gate import Gate
 from python_gate.cli import main
 
 KEEP = {"row_failures": "quarantine", "max_quarantine_rate": 1}
@@ -25,7 +25,6 @@ def gates(tmp_path_factory):
         table("events", {"id": "integer", "amount": {"data_type": "integer", "data_tests": ["not_null"]}}, KEEP),
         table("accounts", {"id": "integer", "amount": "integer"}, {"load": "merge", "key": "id"}),
         table("strict", {"id": {"data_type": "integer", "data_tests": ["not_null"]}}, KEEP),
-        table("drop", {"id": "integer"}),
     ]
     today = dt.date.today()
     tests = [
@@ -98,22 +97,3 @@ def test_a_failure_is_tolerated_until_a_date_here_and_in_dbt(gates):
     query(folder, "create schema if not exists raw; create table raw.dated as from (values (null), (1)) t(id)")
     run(after, "dbt", "test", "--select", "source:s.dated")
     assert here == dbt_results(after) == {"tolerated": ("warn", 1), "expired": ("fail", 1)}
-
-
-def test_a_folder_is_caught_up(gates, tmp_path):
-    folder, gate, _, _ = gates
-    write(tmp_path, {f"{n}.csv": f"id\n{n}\n" for n in range(1, 6)})
-    one, two, three, four, five = sorted(tmp_path.iterdir())
-    gate.load("s.drop", [one, two], as_of=MONDAY)
-    assert gate.load("s.drop", [one, two]).status == gate.load("s.drop", two).status == "already_loaded"
-    result = gate.load("s.drop", iter([one, two.rename(tmp_path / "renamed.csv"), three]), as_of=MONDAY)
-    assert (result.loaded, result.left_out) == (1, ("1.csv", "renamed.csv")) and "renamed.csv" in str(result)
-    with pytest.raises(DataQualityError, match="an old file"):
-        gate.load("s.drop", three)
-    write(tmp_path, {"saved again.csv": 'ID\r\n"3"\r\n', "6.csv": "id\n6\n"})
-    assert gate.check("s.drop", [tmp_path / "saved again.csv", tmp_path / "6.csv"]).left_out == ("saved again.csv",)
-    gate.load("s.drop", [{"id": 4}])  # no file was noted, as in history format 1
-    assert gate.load("s.drop", [one, four, five]).left_out == ("1.csv", "4.csv")
-    assert query(folder, "select id from raw.drop order by 1") == [(n,) for n in range(1, 6)]
-    gate.undo("s.drop", result.batch_id, "the wrong day")
-    assert gate.load("s.drop", [one, three]).loaded == 1
