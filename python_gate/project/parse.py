@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from dbt.adapters.factory import get_adapter_by_type
 from dbt.cli.main import dbtRunner
+from dbt.exceptions import DbtProfileError
 from dbt_common.context import set_invocation_context
+from dbt_common.dataclass_schema import ValidationError
 from dbt_common.exceptions import env_secrets, scrub_secrets
 
 from python_gate.contract import Contract, Project, Target
@@ -28,7 +31,18 @@ def manifest_of(options: list[str]) -> Any:
 
 
 def complaint(error: object) -> str:
-    return str(scrub_secrets(str(error), env_secrets()))
+    return _about_profile(error) or str(scrub_secrets(str(error), env_secrets()))
+
+
+def _about_profile(error: object) -> str | None:
+    """dbt would quote the faulty lines or the faulty value, which may hold a password."""
+    if line := re.search(r"(?s)read your profiles\.yml.*Syntax error near (line \d+)", str(error)):
+        return f"profiles.yml is not valid YAML near {line[1]}. A value that starts with a symbol needs quotes."
+    cause = error.__cause__ if isinstance(error, DbtProfileError) else None
+    if isinstance(cause, ValidationError) and cause.validator not in ("required", "additionalProperties"):
+        key = ".".join(map(str, cause.absolute_path)) or "the target"
+        return f"In profiles.yml, `{key}` has no valid value. Put text in quotes, and set any variable that it names."
+    return None
 
 
 def _read(manifest: Any, columns: Columns) -> tuple[Any, Target, dict[str, Contract]]:

@@ -293,3 +293,12 @@ def test_a_profile_that_dbt_would_find_elsewhere_is_asked_for(unserved, tmp_path
     with pytest.raises(ContractError, match=f"dbt would read {tmp_path}.*--profiles-dir"):
         Gate(unserved)
     assert Gate(unserved, profiles_dir=unserved).project.profiles_dir == unserved
+
+
+@pytest.mark.parametrize(("secret", "place"), [("@77123", "line 5"), ("77123", "`path`")])
+def test_a_faulty_profile_is_not_quoted(tmp_path, secret, place):
+    profiles = f"customer:\n  outputs:\n    default:\n      type: duckdb\n      path: {secret}"
+    make_project(tmp_path, files={"profiles.yml": profiles}, package=False)
+    with pytest.raises(ContractError, match=place) as raised:
+        Gate(tmp_path).test()
+    assert "77123" not in str(raised.value)
