@@ -9,7 +9,9 @@ from python_gate.contract import Column, Contract, Settings, Test
 from python_gate.engine import checks
 from python_gate.job import TableShape
 from python_gate.result import Check
-from python_gate.rules import MeasureRule, QueryRule, RowRule
+from python_gate.rules import MeasureRule, QueryRule, RowRule, UniqueRule
+
+_PARTLY = "some earlier rows, which a batch may have repeated, are no longer stored or kept"
 
 
 class Knowledge(NamedTuple):
@@ -17,12 +19,13 @@ class Knowledge(NamedTuple):
 
     has_whole_batch: bool
     has_table_before: bool  # neither it nor a later batch has overwritten or deleted a row
+    has_earlier_rows: bool  # those that later batches overwrote or deleted are still kept
 
 
 def judgeable(contract: Contract, shape: TableShape, knowledge: Knowledge) -> tuple[Contract, dict[str, str]]:
-    """The contract for stored values, and by name the tests that it leaves out, with the reasons.
+    """The contract for stored values, and by name the tests that it can't judge in full, with the reasons.
 
-    The batch is appended to the earlier rows that are still there, as it displaced none of those.
+    The batch is appended to the earlier rows that it didn't displace.
     """
     types = {name.lower(): kind for name, kind in shape.columns.items()}
     reasons = {test.name: reason for test in contract.tests if (reason := _unknown(contract, test, knowledge))}
@@ -33,8 +36,16 @@ def judgeable(contract: Contract, shape: TableShape, knowledge: Knowledge) -> tu
         key=own.key, min_rows=0, row_failures=own.row_failures, max_quarantine_rate=1, null_values=own.null_values
     )
     tests = tuple(test for test in contract.tests if test.name not in reasons)
+    if not knowledge.has_earlier_rows:
+        reasons |= {test.name: _PARTLY for test in tests if _is_of_other_key(contract, test)}
     columns = tuple(_as_stored(column, types.get(column.name.lower(), "")) for column in contract.columns)
     return replace(contract, settings=settings, tests=tests, columns=columns), reasons
+
+
+def _is_of_other_key(contract: Contract, test: Test) -> bool:
+    """Whether it asks that no two rows share some value, other than the key by which one displaces the other."""
+    key = {column.lower() for column in contract.settings.key}
+    return isinstance(test.rule, UniqueRule) and not (key and key <= set(test.rule.key_columns))
 
 
 def _as_stored(column: Column, stored_type: str) -> Column:

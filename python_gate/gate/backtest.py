@@ -35,11 +35,18 @@ def run(destination: Destination, contract: Contract, last: int | None) -> Backt
         db.stage(Job(contract, [])).close()  # a faulty type shows here, also with no batch to judge
         with db.hold(write=False):
             history = History.of(db)
-            table = _Table(history, contract, db.shape(contract), batches.landed(history, contract))
+            runs = batches.landed(history, contract)
+            table = _Table(history, contract, db.shape(contract), runs, _kept_tables(history, runs))
             last_runs = {run.batch_id if run.mode == "append" else run.run_id: run for run in table.runs if run.loaded}
             unjudged: dict[str, str] = {}
             found = [table.judged(run, unjudged) for run in [*last_runs.values()][-(last or 0) :]]
     return Backtest(contract.name, found, unjudged)
+
+
+def _kept_tables(history: History, runs: Sequence[Landed]) -> list[str]:
+    """Their owner may have dropped some."""
+    names = {run.displaced_table for run in runs if run.displaced and run.displaced_table}
+    return [name for name in sorted(names) if BATCH_ID in history.db.columns(history.table(name))]
 
 
 class _Table(NamedTuple):
@@ -47,6 +54,7 @@ class _Table(NamedTuple):
     contract: Contract
     shape: TableShape
     runs: Sequence[Landed]
+    kept_tables: Sequence[str]  # of displaced rows
 
     @property
     def columns(self) -> dict[str, str]:
@@ -61,6 +69,7 @@ class _Table(NamedTuple):
         knowledge = past.Knowledge(
             has_whole_batch=len(rows) >= run.loaded and run.command == "load",
             has_table_before=all(each.displaced == 0 for each in since),
+            has_earlier_rows=all(each.displaced == 0 or self._kept(each) for each in since[1:]),
         )
         contract, reasons = past.judgeable(self.contract, self.shape, knowledge)
         before = self._rows_before(since)
@@ -79,19 +88,27 @@ class _Table(NamedTuple):
         """In the table, and among the displaced rows that are kept."""
         db = self.history.db
         dialect = db.dialect
-        tables = {
-            self.history.table(each.displaced_table) for each in self.runs if each.displaced and each.displaced_table
-        }
         parts = [self.contract.relation]
-        for table in tables:
-            if BATCH_ID in db.columns(table):  # its owner may have dropped it
-                parts.append(displaced.in_columns(db, table, self.shape.columns, {}))
+        for table in self.kept_tables:
+            parts.append(displaced.in_columns(db, self.history.table(table), self.shape.columns, {}))
         names = dialect.names(self.columns)
         return " union all ".join(f"select {names} from {part} stored where {run.rows(dialect)}" for part in parts)
 
     def _rows_before(self, since: Sequence[Landed]) -> Relation:
-        is_later = self.history.db.dialect.is_one_of(BATCH_ID, {run.batch_id for run in since})
-        return sql.where(self.contract.relation, f"not coalesce({is_later}, false)")
+        """The earlier rows that the first of these runs left in the table, as far as they are stored or kept."""
+        db = self.history.db
+        later = [each for each in since[1:] if each.displaced]
+        parts = [self.contract.relation]
+        for table in dict.fromkeys(filter(None, map(self._kept, later))):
+            kept = displaced.rows(self.history, table, [each.run_id for each in later])
+            parts.append(displaced.in_columns(db, kept, self.shape.columns, {}))
+        is_later = db.dialect.is_one_of(BATCH_ID, {run.batch_id for run in since})
+        rows = sql.union(f"select * from {part} stored" for part in parts)
+        return sql.where(rows, f"not coalesce({is_later}, false)")
+
+    def _kept(self, run: Landed) -> str | None:
+        """The table that has the rows which it displaced, unless those are gone."""
+        return run.displaced_table if run.displaced_table in self.kept_tables else None
 
     def _result(self, contract: Contract, run: Landed, data: Any, before: Relation) -> Result:
         db = self.history.db

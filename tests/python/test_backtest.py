@@ -9,6 +9,7 @@ from python_gate import Gate
 from python_gate.cli import main
 
 KEEP = {"row_failures": "quarantine", "max_quarantine_rate": 1}
+MERGE = {"load": "merge", "key": "id"}
 MONDAY = dt.datetime(2026, 3, 2, 8, tzinfo=dt.timezone.utc)
 AT_MOST_10 = named("small", "dq.accepted_range", max_value=10)
 
@@ -23,8 +24,9 @@ def gates(tmp_path_factory):
     """Yesterday's contracts and today's, on one warehouse."""
     loose = [
         table("events", {"id": "integer", "amount": {"data_type": "integer", "data_tests": ["not_null"]}}, KEEP),
-        table("accounts", {"id": "integer", "amount": "integer"}, {"load": "merge", "key": "id"}),
+        table("accounts", {"id": "integer", "amount": "integer"}, MERGE),
         table("strict", {"id": {"data_type": "integer", "data_tests": ["not_null"]}}, KEEP),
+        table("staff", {"id": "integer", "badge": "integer"}, MERGE),
     ]
     today = dt.date.today()
     tests = [
@@ -38,6 +40,7 @@ def gates(tmp_path_factory):
         table("events", {"id": {"data_tests": [named("once", "unique")]}, "amount": amount}, KEEP | {"max_rows": 3}),
         table("accounts", {"id": "smallint", "amount": {"data_tests": [named("sum", "dq.null_rate", max_rate=0)]}}),
         table("strict", {"id": {"data_type": "integer", "data_tests": ["not_null"]}}),
+        table("staff", {"id": "integer", "badge": {"data_tests": [named("own_badge", "unique")]}}, MERGE),
         table("dated", {"id": {"data_type": "integer", "data_tests": dated}}),
     ]
     tight[0]["data_tests"] = tests
@@ -78,10 +81,22 @@ def test_rows_that_were_overwritten_count_while_they_are_kept(gates):
         ["sum"],
         ["type.id"],
     ]
-    [(kept,)] = query(folder, "select displaced_table from dq.runs where displaced > 0")
+    [(kept,)] = query(folder, "select max(displaced_table) from dq.runs where table_name = 's.accounts'")
     query(folder, f"drop table dq.{kept}")
     found = today.backtest("s.accounts")
     assert found.batches[0].status == "passed" and "NOT JUDGED sum" in str(found) and "1 landed row" in str(found)
+
+
+def test_a_batch_is_compared_with_rows_that_were_overwritten_after_it(gates):
+    folder, gate, _, today = gates
+    for key, badge in [(1, 7), (2, 7), (1, 8), (3, 9), (3, 9.0), (4, 5)]:
+        gate.load("s.staff", [{"id": key, "badge": badge}], batch_id=f"{key} has {badge}")
+    found = today.backtest("s.staff")
+    assert [each.batch_id for each in found.batches if each.status != "passed"] == ["2 has 7"]
+    assert not found.unjudged
+    [(kept,)] = query(folder, "select max(displaced_table) from dq.runs where table_name = 's.staff'")
+    query(folder, f"drop table dq.{kept}")
+    assert list(today.backtest("s.staff").unjudged) == ["own_badge"]
 
 
 def test_rows_that_were_set_aside_block_once_their_test_does(gates):
