@@ -86,6 +86,15 @@ def tables_after(changes: Iterable[Change]) -> dict[Relation, Relation]:
     return tables
 
 
+def shrinking(changes: Iterable[Change]) -> frozenset[Relation]:
+    """The stored tables that these changes delete from or replace, and their staging models."""
+    found = set()
+    for change in changes:
+        if change.state.shape.columns and (change.result.deleted or change.contract.settings.load == "replace"):
+            found |= {change.contract.relation, *(model.relation for model in change.contract.models)}
+    return frozenset(found)
+
+
 def _with_models(contract: Contract, table: Relation) -> dict[Relation, Relation]:
     models = {model.relation: sql.subquery(model.query.bind({MODEL: table}) + "\n") for model in contract.models}
     return {contract.relation: table, **models}

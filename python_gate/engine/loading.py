@@ -31,6 +31,7 @@ class Loading:
     state: TableState
     tables: Mapping[Relation, Relation] = field(default_factory=dict)  # other tables of this call, as they will be
     has_company: bool = False  # the call has other jobs
+    shrinking: frozenset[Relation] = frozenset()  # those of `tables` that may lose rows
 
     @property
     def contract(self) -> Contract:
@@ -99,6 +100,11 @@ class Loading:
     def may_be_old(self) -> bool:
         """Any other batch is newer than all that the table has."""
         return self.job.is_replay or (self.state.repeat is not None and not self.state.repeat.is_done)
+
+    @property
+    def screens_again(self) -> bool:
+        """The caller may have loaded these very rows, and changed them a little."""
+        return self.call.screens and self.state.repeat is not None
 
     @property
     def keeps_stored_values(self) -> bool:

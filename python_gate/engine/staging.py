@@ -157,7 +157,7 @@ def _original(model: StagingModel, load: Loading, lower: str) -> str | None:
 
 def _needed_and_gone(model: StagingModel, load: Loading, rows: Relation) -> list[str]:
     """The stored columns that the model needs, and that every row would land without."""
-    if load.mode == "merge" or load.job.is_replay:
+    if load.mode == "merge" or load.job.is_replay or not load.batch.rows:
         return []
     optional = {column.name.lower() for column in load.contract.columns if column.optional}
     filled = {*load.fields, *load.stamps, *optional, *load.definition.defaults, *load.definition.generated}

@@ -1,4 +1,4 @@
-"""A test that reads its own table can fail a stored row because of the batch: a merge may take its parent away."""
+"""A test that reads a table of this call can fail a stored row: a batch may take that row's parent away."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from python_gate import sql
 from python_gate.batch import ROW, without
 from python_gate.engine import dbts_view
 from python_gate.engine.marks import Rows
-from python_gate.engine.outcome import Outcome, status_of
+from python_gate.engine.outcome import Outcome, can_plan, status_of
 from python_gate.engine.plan import PlannedTest
 from python_gate.engine.row_tests import mark
 from python_gate.engine.searches import searches_of
@@ -33,10 +33,13 @@ def newly_failing(tests: Iterable[PlannedTest], after: TableAfter) -> dict[Plann
 def _may_fail(test: PlannedTest, after: TableAfter) -> bool:
     """A compiled test has judged the whole table already. An append takes no parent away."""
     load = after.load
-    if isinstance(test.rule, QueryRule) or load.contract.relation not in test.rule.reads.tables:
+    if isinstance(test.rule, QueryRule) or test.test.tolerates_failures:
         return False
+    if shrinking := load.shrinking.intersection(test.rule.reads.tables):  # a model may not have been built yet
+        return all(can_plan(load.db.as_dbt, f"select * from {table}") for table in shrinking)
     only_adds = load.mode == "append" and not load.groups
-    return not test.test.tolerates_failures and not (only_adds and isinstance(test.rule, ReferenceRule))
+    reads_itself = load.contract.relation in test.rule.reads.tables
+    return reads_itself and not (only_adds and isinstance(test.rule, ReferenceRule))
 
 
 def _count(test: PlannedTest, after: TableAfter) -> int:
@@ -51,8 +54,13 @@ def _count(test: PlannedTest, after: TableAfter) -> int:
             staying = sql.subquery(model.query.bind({MODEL: staying}) + "\n")
             alias = model.place[2]
     plain = replace(test, misfits=(), is_indirect=False)
+    needed = "*"
+    if isinstance(test.rule, ReferenceRule) and not test.test.via and not test.rule.reads.any_column:
+        needed = load.dialect.names(load.columns[lower].name for lower in test.columns)
     try:
-        rows = Rows(*db.keep(f"select *, row_number() over () as {ROW} from {staying}"), load.dialect.name(alias))
+        rows = Rows(
+            *db.keep(f"select {needed}, row_number() over () as {ROW} from {staying}"), load.dialect.name(alias)
+        )
     except SqlError:  # the stored rows break the model already
         return 0
 

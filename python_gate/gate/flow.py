@@ -20,7 +20,7 @@ from python_gate.change import Change
 from python_gate.contract import Contract, Project
 from python_gate.database import Db, Destination, Extract
 from python_gate.engine import decide, growth, learned
-from python_gate.engine.dbts_view import tables_after
+from python_gate.engine.dbts_view import shrinking, tables_after
 from python_gate.engine.judge import judge
 from python_gate.engine.loading import Loading
 from python_gate.errors import DataQualityError, SqlError, WarehouseError
@@ -29,7 +29,6 @@ from python_gate.gate.jobs import parents_first, read_each_other, refuse_unsuppo
 from python_gate.job import Call, Job, TableShape, TableState
 from python_gate.outputs.announce import announce
 from python_gate.result import Result, Verdict
-from python_gate.sql import Relation
 from python_gate.store import commit, crashes, exports, ledger
 from python_gate.store.history import History
 
@@ -144,7 +143,7 @@ def _judge_in_turn(history: History, call: Call, batches: Sequence[_Typed], last
     changes: list[Change] = []
     for at, typed in enumerate(batches):
         others = [*changes, *last_round[at + 1 :]]
-        changes.append(_judge(history, call, typed, tables_after(others), has_company=len(batches) > 1))
+        changes.append(_judge(history, call, typed, others, has_company=len(batches) > 1))
     return changes
 
 
@@ -184,13 +183,12 @@ def _grown(db: Db, call: Call, typed: _Typed) -> _Typed:
     )
 
 
-def _judge(
-    history: History, call: Call, typed: _Typed, tables: Mapping[Relation, Relation], has_company: bool
-) -> Change:
+def _judge(history: History, call: Call, typed: _Typed, others: Sequence[Change], has_company: bool) -> Change:
     job = typed.job
     try:
         state = ledger.state(history, call, job, typed.batch, typed.shape, since=call.clock - learned.WINDOW)
-        return judge(Loading(history.db, call, job, typed.batch, state, tables, has_company), typed.verdicts)
+        load = Loading(history.db, call, job, typed.batch, state, tables_after(others), has_company, shrinking(others))
+        return judge(load, typed.verdicts)
     except SqlError as error:
         state = TableState(typed.shape, job.batch_id or call.run_id)
         return judge(Loading(history.db, call, job, _damaged(typed.batch, error), state), {})

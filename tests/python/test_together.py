@@ -34,7 +34,9 @@ def made(tmp_path_factory):
     tables = [
         table("parents", {"id": "integer"}),
         table("children", {"id": {"data_type": "int", "data_tests": [refers_to("source('s', 'parents')")]}}),
-        table("pets", {"owner": "integer"}),
+        table("pets", {"owner": "integer"}, {"min_rows": 0}),
+        table("shelves", {"id": "integer"}, {"load": "replace"}),
+        table("books", {"id": {"data_type": "int", "data_tests": [refers_to("source('s', 'shelves')")]}}),
         table("wards", {"id": "integer"}, data_tests=["only_dbt_runs"]),
         table("orders", {"id": {"data_type": "int", "data_tests": [refers_to("source('s', 'lines')")]}}, KEEP),
         table("lines", {"id": {"data_type": "int", "data_tests": [refers_to("source('s', 'orders')")]}}, KEEP),
@@ -95,3 +97,16 @@ def test_tables_that_read_each_other(made, gate):
 def test_a_table_that_is_named_twice(gate):
     with pytest.raises(ContractError, match="named twice"):
         gate.load_all({"s.parents": ids(1), "parents": ids(2)})
+
+
+def test_a_parent_may_not_leave_a_stored_child_behind(made, gate):
+    gate.load_all({"s.shelves": ids(1, 2), "s.books": ids(1)})
+    query(made, "insert into raw.books (id) values (9)")  # an old fault
+    with pytest.raises(DataQualityError, match="1 stored row that passed would fail"):
+        gate.load_all({"s.shelves": ids(2, 3), "s.books": ids(2)})
+    assert gate.load_all({"s.shelves": ids(1, 3), "s.books": ids(3)})["s.books"].status == "passed"
+
+
+def test_an_empty_poll_lacks_no_column_that_a_staging_model_needs(gate):
+    gate.load_all({"s.parents": ids(1), "s.pets": ids(1, name="owner")})
+    assert gate.load("s.pets", []).status == "passed"
