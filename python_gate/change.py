@@ -56,5 +56,6 @@ class Change(NamedTuple):
     rejects: RejectChange = RejectChange()
     table_after: Relation | None = None  # as the tests of other tables see it
     accepted: Relation | None = None  # for a screen: the good rows, deletions among them
+    handed_back: Relation | None = None  # for a screen: stored rows that a loader which replaces must write again
     dbts_view: DbtsView | None = None
     band: tuple[int | None, int | None] = (None, None)  # the least and the most rows that the batch was held to

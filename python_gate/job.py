@@ -103,6 +103,7 @@ class TableShape(NamedTuple):
     spellings: Mapping[str, str] = {}  # by column: how earlier batches wrote its values
     # The columns that get their type in `columns` only when the batch lands, each with the type that it has now.
     retyped: Mapping[str, str] = {}
+    is_left_over: bool = False  # there is only the empty table that an undone batch created, which the next replaces
 
 
 class PriorLoad(NamedTuple):

@@ -30,11 +30,13 @@ from python_gate.engine.outcome import Outcome
 from python_gate.engine.plan import PlannedTest, plan_tests, quarantines
 from python_gate.engine.row_tests import Marked, mark
 from python_gate.engine.searches import Listed
-from python_gate.engine.table_after import TableAfter
+from python_gate.engine.table_after import TableAfter, may_share_key
 from python_gate.engine.versions import Versions
 from python_gate.result import Status, Verdict
+from python_gate.rules import UniqueRule
 
 _NOTHING_NEW = Outcome("skipped", found="no row is new, so there is nothing to judge")
+_NOT_COMPARED = Outcome("skipped", found="the batch was screened before, so the table's keys may be its own")
 
 
 def judge(load: Loading, verdicts: Mapping[str, Verdict]) -> Change:
@@ -59,6 +61,7 @@ def judge(load: Loading, verdicts: Mapping[str, Verdict]) -> Change:
         passed = [test for test in plan.row_tests if outcomes[test].status in ("pass", "warn", "quarantine")]
         outcomes |= stored_rows.newly_failing(passed, after)
         outcomes |= measure_batch(plan.batch_tests, landing, after, labels)
+    outcomes |= dict.fromkeys(_not_compared(load, outcomes), _NOT_COMPARED)
 
     repeat = load.state.repeat
     is_stored = False
@@ -67,7 +70,7 @@ def judge(load: Loading, verdicts: Mapping[str, Verdict]) -> Change:
     result = decide.decide(load, explain(arrival, plan, outcomes), counts, is_stored)
     change = Change(load.contract, load.batch, load.state, result, after.change(), band=decide.volume_band(load))
     if load.call.screens:
-        change = change._replace(accepted=after.accepted)
+        change = change._replace(accepted=after.accepted, handed_back=after.staying_in_place())
     if load.has_company:
         change = change._replace(table_after=dbts_view.of_table(after.typed()))
     if load.contract.tests_for_dbt:
@@ -120,6 +123,14 @@ def _brings_nothing_new(load: Loading, counts: decide.Counts) -> bool:
     if counts.landing or counts.deleted or not load.batch.rows:
         return False
     return load.job.is_replay or counts.superseded + counts.held == load.batch.rows
+
+
+def _not_compared(load: Loading, outcomes: Mapping[PlannedTest, Outcome]) -> list[PlannedTest]:
+    """The tests of keys that passed within a repeated batch, and could not look at the stored rows."""
+    if not load.screens_again or not load.stored_types or load.replaces_table:
+        return []
+    passed = (test for test, outcome in outcomes.items() if outcome.status == "pass")
+    return [test for test in passed if isinstance(test.rule, UniqueRule) and may_share_key(load, test.rule)]
 
 
 def _with_quarantine(change: Change, arrival: Arrival, marked: Marked, chosen: Versions) -> Change:

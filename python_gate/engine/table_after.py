@@ -62,6 +62,16 @@ class TableAfter(NamedTuple):
     def staying(self) -> Relation | None:
         return stored_rows(self.load, self.leaving())
 
+    def staying_in_place(self) -> Relation | None:
+        """The stored rows that stay in what is replaced: the table, or the batch's groups."""
+        load = self.load
+        leaving = self.leaving()
+        if load.mode != "replace" or not leaving:
+            return None
+        if load.replaces_table:
+            return stored_rows(load, leaving)
+        return stored_rows(load, sql.any_of([leaving, f"not {load.has_group_of(self.accepted)}"]))
+
     def staying_rivals(self, rule: UniqueRule) -> Relation | None:
         """The stored rows that stay, if a landing row could share this rule's key with one."""
         return self.staying() if can_clash(self.load, rule) else None
@@ -108,9 +118,12 @@ def _writable(load: Loading, names: Iterable[str]) -> dict[str, str]:
 
 
 def can_clash(load: Loading, rule: UniqueRule) -> bool:
+    """Whether a landing row fails this rule if a stored row that stays has its key."""
+    return not load.screens_again and may_share_key(load, rule)
+
+
+def may_share_key(load: Loading, rule: UniqueRule) -> bool:
     """False if a stored row that shares this rule's key with a landing row is always the one that it replaces."""
-    if load.call.screens and load.state.repeat:  # the caller may have loaded these very rows, and changed them a little
-        return False
     if load.mode == "append" or (load.groups and not load.key):
         return True
     return not all(column.lower() in rule.key_columns for column in load.key)

@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
-from python_gate.batch import BATCH_ID, LOADED_AT, ROW, Batch
+from python_gate import sql
+from python_gate.batch import BATCH_ID, LOADED_AT, ROW, Batch, Fault
 from python_gate.change import Change
 from python_gate.contract import Column, Contract, Test
 from python_gate.database import Db
 from python_gate.job import TableShape
 
+_NESTED = re.compile(r"(?i)^(json|struct|map)|\]$")
+
 
 def before_loader(contract: Contract, shape: TableShape, batch: Batch) -> tuple[Contract, Batch]:
-    """A column that the batch lacks is the loader's if its name starts with `_`, or if only the table has it."""
+    """A column that the batch lacks is the loader's if its name starts with `_`, or if only the table has it.
+
+    So is `a__b` beside a nested `a`, which is how loaders flatten it.
+    """
+    nested = {field.name.lower() for field in batch.fields if _NESTED.search(field.type)}
+    batch = batch._replace(faults=tuple(each for each in batch.faults if not _announces_only(nested, each)))
     declared = {column.name.lower(): column for column in contract.columns}
     named = {*declared, *(name for test in contract.tests for name in _names(test))}
     named.update(*(model.names for model in contract.models))
     of_loader = {name for name in named if name.startswith("_") and not name.startswith(("_dq_", "__dbt"))}
+    of_loader |= {name for name in named if name.partition("__")[0] in nested}
     of_loader |= set(map(str.lower, shape.columns)) - declared.keys()
     of_loader -= {
         BATCH_ID,
@@ -36,6 +46,12 @@ def before_loader(contract: Contract, shape: TableShape, batch: Batch) -> tuple[
     return replace(contract, columns=tuple(columns.values()), tests=tuple(tests)), batch._replace(faults=tuple(faults))
 
 
+def _announces_only(nested: set[str], fault: Fault) -> bool:
+    """Whether it warns that the table gains these columns, which a loader that flattens them never adds."""
+    is_warning = fault.test == "schema" and not fault.blocks
+    return is_warning and bool(fault.columns) and nested.issuperset(map(str.lower, fault.columns))
+
+
 def _names(test: Test) -> tuple[str, ...]:
     """Of the source's columns that a test may read, in lower case."""
     if test.via:
@@ -49,5 +65,9 @@ def with_accepted(db: Db, change: Change) -> Change:
     import pyarrow as pa
 
     names = db.dialect.names(field.name for field in change.batch.fields if field.lands)
-    rows = db.arrow(f"select {names} from {change.accepted} order by {ROW}") if names else pa.table({})
+    parts = [f"select {ROW}, {names} from {change.accepted}"]
+    if change.handed_back:
+        parts.append(f"select cast(null as bigint), {names} from {change.handed_back}")
+    query = f"select {names} from {sql.union(parts)} order by {ROW} nulls last"
+    rows = db.arrow(query) if names else pa.table({})
     return change._replace(result=replace(change.result, accepted=rows))

@@ -58,7 +58,10 @@ def landed(history: History, contract: Contract) -> list[Landed]:
             and undone_by is null
         order by recorded_at
     """)
-    runs = [Landed(row[0], time(row[1]), *row[2:-1], json.loads(row[-1] or "{}")) for row in found]  # type: ignore[call-arg]
+    runs = [
+        Landed(run_id, time(clock), *about, json.loads(old_columns or "null") or {})  # type: ignore[call-arg]
+        for run_id, clock, *about, old_columns in found
+    ]
     return [run._replace(displaced=0) if run.mode == "append" else run for run in runs]
 
 

@@ -6,10 +6,10 @@ import datetime as dt
 import json
 
 from python_gate import sql
-from python_gate.batch import REJECT_ID, Batch
+from python_gate.batch import BATCH_ID, REJECT_ID, Batch
 from python_gate.contract import Contract
 from python_gate.errors import WarehouseError
-from python_gate.job import Call, Job, TableShape, TableState
+from python_gate.job import Call, Definition, Job, TableShape, TableState
 from python_gate.sql import Relation
 from python_gate.store import loads, prior
 from python_gate.store.history import VERSION, History, time
@@ -19,12 +19,22 @@ def shape(history: History, contract: Contract) -> TableShape:
     if contract.is_external:  # a file for it is judged alone
         return TableShape()
     db = history.db
-    spellings = {}
-    if history.exists:  # each landed run stores all that is known so far
-        landed = f"{loads.not_undone(history, contract.name)} runs where spellings is not null"
-        for (latest,) in db.rows(f"select spellings from {landed} order by recorded_at desc limit 1"):
-            spellings = json.loads(latest)
-    return db.shape(contract)._replace(spellings=spellings)
+    table = db.shape(contract)
+    if not history.exists:
+        return table
+    landed = f"{loads.not_undone(history, contract.name)} runs where spellings is not null"
+    for (latest,) in db.rows(f"select spellings from {landed} order by recorded_at desc limit 1"):
+        return table._replace(spellings=json.loads(latest))  # each landed run stores all that is known so far
+    return TableShape(is_left_over=True) if _is_left_over(history, contract, table) else table
+
+
+def _is_left_over(history: History, contract: Contract, table: TableShape) -> bool:
+    """Whether an undone batch created the table, and nobody has put a row into it or built on it."""
+    if BATCH_ID not in table.columns or table.definition._replace(keeps_wider_types=False) != Definition():
+        return False
+    created_it = f"{loads.runs(history, contract.name)} runs where old_columns = 'null' and undone_by is not null"
+    db = history.db
+    return bool(db.rows(f"select 1 from {created_it}")) and not db.rows(f"select 1 from {contract.relation} limit 1")
 
 
 def state(history: History, call: Call, job: Job, batch: Batch, table: TableShape, since: dt.datetime) -> TableState:

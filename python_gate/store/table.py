@@ -36,25 +36,26 @@ def write(history: History, change: Change) -> Displaced:
         raise SqlError("a trigger or a rule of the table dropped some of the rows", "dropped", "constraint")
     if not change.state.shape.columns:
         _index_new_table(db, change, rows)
-    _note_removals(history, change, rows)
     return kept
 
 
-def old_columns(change: Change) -> dict[str, str | None]:
-    """The type that each column had which the batch changes, or None for one that it adds to a table."""
+def old_columns(change: Change) -> dict[str, str | None] | None:
+    """The type that each column had which the batch changes, or None for one that it adds. None for a new table."""
     shape = change.state.shape
+    if not shape.columns:
+        return None
     stored = {name.lower() for name in shape.columns}
-    written = change.table.columns if change.table and stored else {}
+    written = change.table.columns if change.table else {}
     return {**dict.fromkeys(name for name in written if name.lower() not in stored), **shape.retyped}
 
 
-def _note_removals(history: History, change: Change, rows: RowChange) -> None:
-    if rows.removals:
+def note_removals(history: History, change: Change) -> None:
+    if change.table and change.table.removals:
         run = ", ".join(map(history.db.dialect.literal, (change.result.run_id, change.contract.name)))
         columns = "batch_number, row_key, row_version"
         history.db.rows(f"""
             insert into {history.table("removals")} (run_id, table_name, {columns})
-            select {run}, {columns} from {rows.removals}
+            select {run}, {columns} from {change.table.removals}
         """)
 
 
@@ -64,6 +65,8 @@ def _make_room(db: Db, change: Change, rows: RowChange) -> None:
     shape = change.state.shape
     stored = {name.lower() for name in shape.columns}
     new = {name: kind for name, kind in rows.columns.items() if name.lower() not in stored}
+    if shape.is_left_over:
+        db.rows(f"drop table {contract.relation}")
     if not stored:
         db.create_schema(db.dialect.name(*filter(None, [contract.database, contract.schema])))
         columns = ", ".join(f"{db.dialect.name(name)} {kind}" for name, kind in new.items())

@@ -24,7 +24,18 @@ ROWS = [{"id": "2", "parent": 1}, {"id": "1", "parent": 1}, {"id": "3", "parent"
 
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
-    tables = [table("orders", COLUMNS, {"row_failures": "quarantine", "max_quarantine_rate": 0.5}), table("parents")]
+    keep = {"row_failures": "quarantine", "max_quarantine_rate": 0.5}
+    stock = {"id": "integer", "day": "integer", "amount": {"data_type": "integer", "data_tests": ["not_null"]}}
+    versions = {"load": "merge", "key": "id", "newer_by": "version", "deleted_when": "gone"}
+    city = {"data_type": "text", "data_tests": ["not_null"], "config": {"meta": {"dq": {"optional": True}}}}
+    tables = [
+        table("orders", COLUMNS, keep),
+        table("parents"),
+        table("snapshot", stock, keep | {"load": "replace", "key": "id"}),
+        table("days", stock, keep | {"load": "replace", "key": "id", "replace_by": "day"}),
+        table("versions", {"id": "integer", "version": "integer", "gone": "boolean"}, versions),
+        table("people", {"id": "integer", "home__city": city}),
+    ]
     return make_project(tmp_path_factory.mktemp("screen"), tables, STAGING, package=False)
 
 
@@ -83,3 +94,35 @@ def test_a_replay_hands_its_rows_back(project, tmp_path, capsys):
     assert main([*replay, "--output", str(tmp_path / "rows.parquet")]) == 0
     assert pq.read_table(tmp_path / "rows.parquet")["id"].to_pylist() == [3]
     assert query(project, "select count(*) from raw.orders") == [(2,)]
+
+
+def test_a_repeat_claims_no_pass_for_keys_that_it_was_not_compared_on(project):
+    gate = Gate(project)
+    load_by_hand(project, gate.screen("s.orders", ROWS).accepted)
+    again = gate.screen("s.orders", ROWS)
+    assert [check.status for check in again.checks if check.test == "unique"] == ["skipped", "skipped"]
+    assert "screened before" in str(again)
+
+
+@pytest.mark.parametrize("name", ["snapshot", "days"])
+def test_a_loader_that_replaces_gets_the_stored_version_of_a_rejected_row(project, name):
+    stored = "(values (1, 1, 10), (2, 1, 20), (3, 1, 30), (4, 2, 40)) t(id, day, amount)"
+    query(project, f"create table raw.{name} as select * from {stored}")
+    batch = [{"id": 1, "day": 1, "amount": None}, {"id": 2, "day": 1, "amount": 21}, {"id": 5, "day": 1, "amount": 50}]
+    for _ in range(2):
+        accepted = Gate(project).screen(f"s.{name}", batch).accepted
+        assert accepted.to_pydict() == {"id": [2, 5, 1], "day": [1, 1, 1], "amount": [21, 50, 10]}
+
+
+def test_no_older_row_comes_back_after_a_screened_deletion(project):
+    def accepted(version, gone):
+        return Gate(project).screen("s.versions", [{"id": 1, "version": version, "gone": gone}]).accepted.num_rows
+
+    assert [accepted(3, True), accepted(3, True), accepted(2, False), accepted(4, False)] == [1, 1, 0, 1]
+
+
+def test_a_column_that_the_loader_takes_out_of_a_nested_value_is_not_passed(project):
+    query(project, "create table raw.people (id integer, home__city text)")
+    result = Gate(project).screen("s.people", [{"id": 1, "home": {"city": "Oslo"}}])
+    assert [check.status for check in result.checks if check.test == "not_null"] == ["skipped"]
+    assert "the table gains" not in str(result)
