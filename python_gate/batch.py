@@ -67,7 +67,7 @@ class Fault(NamedTuple):
 def refused_by_table(breaks_constraint: bool, examples: tuple[str, ...] = ()) -> Fault:
     advice = "it must be a table with these columns"
     if breaks_constraint:
-        advice = "add its constraint to the contract as a test"
+        advice = "add its constraint to the contract as a test, or merge if another table refers to its rows"
     return Fault("schema", "rows that the stored table takes", f"the table refused them; {advice}", examples=examples)
 
 

@@ -231,7 +231,7 @@ class Result:
         if self.quarantined:
             text += f", {self.quarantined:,} {would}quarantined"
         if self.superseded:
-            text += f" ({self.superseded:,} superseded by a newer version, and closed)"
+            text += f" ({self.superseded:,} superseded by a newer or an equal row, and closed)"
         if self.closed:
             text += f"; {plural(self.closed, 'earlier rejected row')} {would}closed as superseded"
         return f"{text}."

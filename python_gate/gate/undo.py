@@ -16,7 +16,7 @@ from python_gate.errors import ContractError, GateError, SqlError
 from python_gate.gate.jobs import statements_worded
 from python_gate.job import Call, Job, TableShape
 from python_gate.result import plural
-from python_gate.store import batches, dependents, undo
+from python_gate.store import batches, dependents, quarantine, undo
 from python_gate.store.batches import Landed
 from python_gate.store.history import History
 from python_gate.store.undo import Counts, Undoing
@@ -28,6 +28,7 @@ class Undone(Counts):
     batch_id: str
     landed_with: tuple[str, ...]  # the other tables of its `load_all`, which still have their batch
     rebuild: str | None  # the dbt command that refreshes what is built from the table
+    replay: str | None  # the command to run, if later batches have open rejects
     snapshots: tuple[str, ...]  # built from it; no command takes rows out of those
 
     def to_dict(self) -> dict[str, Any]:
@@ -43,9 +44,9 @@ class Undone(Counts):
         if self.columns:
             lines.append(f"Its change of the columns is taken back: {', '.join(self.columns)}.")
         if self.landed_with:
-            lines.append(
-                f"It landed together with {', '.join(self.landed_with)}, whose rows may refer to it. Undo that too."
-            )
+            lines.append(f"It landed together with {', '.join(self.landed_with)}. Undo that too, or run `dq test`.")
+        if self.replay:
+            lines.append(f"Rejected rows of later batches may pass without it: `{self.replay}`")
         if self.snapshots:
             lines.append(
                 f"A snapshot keeps what it recorded of the batch. Correct by hand: {', '.join(self.snapshots)}."
@@ -66,6 +67,7 @@ def run(destination: Destination, project: Project, contract: Contract, batch_id
             undoing = _find(history, contract, batch_id)
             _refuse_if_impossible(undoing, project.named_target)
             others = batches.landed_with(history, contract.name, undoing.run_ids)
+            has_later_rejects = quarantine.any_open(history, contract.name, [run.run_id for run in undoing.later])
             try:
                 counts = undo.carry_out(undoing, Call.new("undo"), reason)
             except SqlError as error:
@@ -85,6 +87,7 @@ def run(destination: Destination, project: Project, contract: Contract, batch_id
         batch_id=batch_id,
         landed_with=others,
         rebuild=_rebuild(project, contract, downstream),
+        replay=_command(project.named_target, "quarantine", "replay", contract.name) if has_later_rejects else None,
         snapshots=snapshots,
     )
 
@@ -123,9 +126,9 @@ def _refuse_if_impossible(undoing: Undoing, target: str | None) -> None:
     reasons = reasons or _broken_tests(undoing)
     if first := next((run for run in reversed(undoing.later) if run.run_id in reasons), None):
         cause = f"the later batch {first.batch_id} {reasons[first.run_id]}"
-        command = shlex.join(
-            ["dq", "undo", name, first.batch_id, "--reason", "TEXT", *(["--target", target] if target else [])]
-        )
+        if not gone and first.displaced != 0 and not undoing.kept(first):
+            gone = "that one can't be undone, as the rows that it overwrote or deleted are no longer kept"
+        command = _command(target, "undo", name, first.batch_id, "--reason", "TEXT")
         advice = f"Also, {gone}. Load corrected data instead." if gone else f"Undo that one first: `{command}`"
         raise GateError(f"{start}: {cause}. Nothing was changed.\n{advice}")
     _refuse_cascade(undoing, start)
@@ -133,6 +136,10 @@ def _refuse_if_impossible(undoing: Undoing, target: str | None) -> None:
         gone = f"the rows that would return don't fit the type that {undoing.contract.shown_name(unfitting[0])} has now"
     if gone:
         raise GateError(f"{start}: {gone}. Nothing was changed.\nLoad corrected data instead.")
+
+
+def _command(target: str | None, *words: str) -> str:
+    return shlex.join(["dq", *words, *(["--target", target] if target else [])])
 
 
 def _refuse_cascade(undoing: Undoing, start: str) -> None:

@@ -27,7 +27,8 @@ def _by_history(undoing: Undoing) -> Iterator[tuple[str, str]]:
     is_snapshot = any(run.mode in _WHOLE_TABLE and run.command == "load" for run in undoing.runs)
     unfitting = undoing.unfitting_columns
     for run in undoing.later:
-        if is_snapshot or (run.mode == "replace" and run.command == "load"):
+        is_idle = run.command == "replay" and not run.loaded and run.displaced == 0
+        if (is_snapshot and not is_idle) or (run.mode == "replace" and run.command == "load"):
             yield run.run_id, "builds on it, as one of the two replaced the whole table"
         if retyped := [column for column in unfitting if column in run.old_columns]:
             yield run.run_id, f"gave {undoing.contract.shown_name(retyped[0])} a type that the returning rows don't fit"

@@ -157,6 +157,14 @@ def has_screened_rows(history: History, table: str) -> bool:
     return bool(history.db.rows(f"select 1 from {screened} limit 1"))
 
 
+def any_open(history: History, table: str, run_ids: Sequence[str]) -> bool:
+    """Whether a row that one of these runs set aside is still open."""
+    if not run_ids:
+        return False
+    of_runs = sql.all_of([IS_OPEN, _of_table(history, table), history.db.dialect.is_one_of("run_id", run_ids)])
+    return bool(history.db.rows(f"select 1 from {history.table('rejected_rows')} where {of_runs} limit 1"))
+
+
 def rejected_count(history: History, table: str, run_id: str) -> int:
     """Of the rows that a run set aside, and that are not pruned, those that failed a test."""
     of_run = f"{_of_table(history, table)} and run_id = {history.db.dialect.literal(run_id)}"

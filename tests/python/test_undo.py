@@ -42,6 +42,7 @@ MODELS = {
 def made(tmp_path_factory):
     tables = [table(name + twin, COLUMNS, KEEP | dq) for name, dq in MODES.items() for twin in ("", "_twin")]
     tables += [table("forgetful", COLUMNS, MERGE | {"undo_days": 0}), table("staff", STAFF, MERGE), table("bare")]
+    tables.append(table("keyed", COLUMNS, KEEP | {"key": "id"}))
     folder = make_project(tmp_path_factory.mktemp("undo"), tables, MODELS, package=False)
     return folder, Gate(folder)
 
@@ -234,3 +235,43 @@ def test_suggested_commands_keep_the_target_that_was_named(project):
     gate.load("s.merge", rows(k1=2))
     with pytest.raises(GateError, match="--target dev`"):
         gate.undo("s.merge", "a", "bad")
+
+
+def test_the_table_that_an_undone_batch_created_shapes_no_other(project, gate):
+    gate.undo("s.bare", gate.load("s.bare", [{"zip": 123, "junk": "a"}]).batch_id, "wrong file")
+    assert query(project, "select zip from raw.bare") == []
+    right = [{"zip": "AB1"}]
+    assert gate.check("s.bare", right).status == gate.load("s.bare", right).status == "passed"
+    assert query(project, "select * exclude (_batch_id, _loaded_at) from raw.bare") == [("AB1",)]
+
+
+@pytest.mark.parametrize("is_mine", [True, False])
+def test_a_table_with_your_own_rows_or_columns_is_never_made_anew(project, gate, is_mine):
+    if is_mine:
+        query(project, "create schema raw; create table raw.bare (n int, _batch_id text, _loaded_at timestamptz)")
+    gate.undo("s.bare", gate.load("s.bare", [{"n": 1}]).batch_id, "wrong file")
+    if not is_mine:
+        query(project, "insert into raw.bare (n) values (5)")
+    assert gate.check("s.bare", [{"n": "text"}]).status == "blocked"
+
+
+def test_an_undo_tells_of_later_rejects_that_may_pass_now(gate):
+    gate.load("s.keyed", rows(k1=100), batch_id="bad")
+    assert gate.load("s.keyed", rows(k1=1, k2=1)).quarantined == 1
+    assert "`dq quarantine replay s.keyed`" in str(gate.undo("s.keyed", "bad", "in cents"))
+    assert gate.quarantine.replay("s.keyed").loaded == 1
+
+
+def test_a_replay_that_landed_nothing_stands_in_the_way_of_no_undo(project, gate):
+    gate.load("s.replace", rows(k1=1), batch_id="a")
+    gate.load("s.replace", rows(k1=2, k2=7), batch_id="b")
+    assert gate.quarantine.replay("s.replace").loaded == 0
+    gate.undo("s.replace", "b", "bad")
+    assert stored(project, "replace") == [(1, 1, "a")]
+
+
+def test_no_undo_is_advised_that_would_be_refused(gate):
+    for batch_id, amount in [("a", 1), ("b", 2)]:
+        gate.load("s.forgetful", rows(k1=amount), batch_id=batch_id)
+    with pytest.raises(GateError, match="Load corrected data instead"):
+        gate.undo("s.forgetful", "a", "bad")
