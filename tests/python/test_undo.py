@@ -245,13 +245,19 @@ def test_the_table_that_an_undone_batch_created_shapes_no_other(project, gate):
     assert query(project, "select * exclude (_batch_id, _loaded_at) from raw.bare") == [("AB1",)]
 
 
-@pytest.mark.parametrize("is_mine", [True, False])
-def test_a_table_with_your_own_rows_or_columns_is_never_made_anew(project, gate, is_mine):
-    if is_mine:
-        query(project, "create schema raw; create table raw.bare (n int, _batch_id text, _loaded_at timestamptz)")
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("create schema raw; create table raw.bare (n int, _batch_id text, _loaded_at timestamptz)", "select 1"),
+        ("select 1", "insert into raw.bare (n) values (5)"),
+        ("select 1", "alter table raw.bare alter n set not null"),
+        ("select 1", "drop table raw.bare; create table raw.bare (n int)"),
+    ],
+)
+def test_a_table_that_you_made_or_changed_is_never_made_anew(project, gate, before, after):
+    query(project, before)
     gate.undo("s.bare", gate.load("s.bare", [{"n": 1}]).batch_id, "wrong file")
-    if not is_mine:
-        query(project, "insert into raw.bare (n) values (5)")
+    query(project, after)
     assert gate.check("s.bare", [{"n": "text"}]).status == "blocked"
 
 
