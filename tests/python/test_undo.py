@@ -250,7 +250,7 @@ def test_the_table_that_an_undone_batch_created_shapes_no_other(project, gate):
     [
         ("create schema raw; create table raw.bare (n int, _batch_id text, _loaded_at timestamptz)", "select 1"),
         ("select 1", "insert into raw.bare (n) values (5)"),
-        ("select 1", "alter table raw.bare alter n set not null"),
+        ("select 1", "drop table raw.bare; create table raw.bare (n int not null, _batch_id text)"),
         ("select 1", "drop table raw.bare; create table raw.bare (n int)"),
     ],
 )
