@@ -10,9 +10,15 @@ from python_gate.batch import BATCH_ID, LOADED_AT, ROW, Batch, Fault
 from python_gate.change import Change
 from python_gate.contract import Column, Contract, Test
 from python_gate.database import Db
+from python_gate.engine import decide
 from python_gate.job import TableShape
 
 _NESTED = re.compile(r"(?i)^(json|struct|map)|\]$")
+_TAKEN_APART = Fault(
+    "schema",
+    "a rejected row to keep its stored version",
+    "that can't be handed back whole, as the loader took its nested values apart. Fix the rows, or merge.",
+)
 
 
 def before_loader(contract: Contract, shape: TableShape, batch: Batch) -> tuple[Contract, Batch]:
@@ -20,7 +26,7 @@ def before_loader(contract: Contract, shape: TableShape, batch: Batch) -> tuple[
 
     So is `a__b` beside a nested `a`, which is how loaders flatten it.
     """
-    nested = {field.name.lower() for field in batch.fields if _NESTED.search(field.type)}
+    nested = _nested(batch)
     batch = batch._replace(faults=tuple(each for each in batch.faults if not _announces_only(nested, each)))
     declared = {column.name.lower(): column for column in contract.columns}
     named = {*declared, *(name for test in contract.tests for name in _names(test))}
@@ -46,6 +52,10 @@ def before_loader(contract: Contract, shape: TableShape, batch: Batch) -> tuple[
     return replace(contract, columns=tuple(columns.values()), tests=tuple(tests)), batch._replace(faults=tuple(faults))
 
 
+def _nested(batch: Batch) -> set[str]:
+    return {field.name.lower() for field in batch.fields if field.lands and _NESTED.search(field.type)}
+
+
 def _announces_only(nested: set[str], fault: Fault) -> bool:
     """Whether it warns that the table gains these columns, which a loader that flattens them never adds."""
     is_warning = fault.test == "schema" and not fault.blocks
@@ -62,6 +72,9 @@ def _names(test: Test) -> tuple[str, ...]:
 def with_accepted(db: Db, change: Change) -> Change:
     if change.accepted is None or not change.result.lands:
         return change
+    is_flattened = _nested(change.batch) - set(map(str.lower, change.state.shape.columns))
+    if is_flattened and change.handed_back and db.rows(f"select 1 from {change.handed_back} limit 1"):
+        return decide.blocked(change, _TAKEN_APART)
     import pyarrow as pa
 
     names = db.dialect.names(field.name for field in change.batch.fields if field.lands)

@@ -114,6 +114,14 @@ def test_a_loader_that_replaces_gets_the_stored_version_of_a_rejected_row(projec
         assert accepted.to_pydict() == {"id": [2, 5, 1], "day": [1, 1, 1], "amount": [21, 50, 10]}
 
 
+def test_a_stored_version_that_the_loader_took_apart_blocks_its_replacement(project):
+    query(project, "create table raw.snapshot as select 1 as id, 1 as day, 10 as amount, 'Oslo' as home__city")
+    batch = [{"id": key, "day": 1, "amount": 5, "home": {"city": "Rome"}} for key in (1, 2)]
+    assert Gate(project).screen("s.snapshot", [batch[0], batch[1] | {"amount": None}]).accepted.num_rows == 1
+    with pytest.raises(DataQualityError, match="can't be handed back whole"):
+        Gate(project).screen("s.snapshot", [batch[0] | {"amount": None}, batch[1]])
+
+
 def test_no_older_row_comes_back_after_a_screened_deletion(project):
     def accepted(version, gone):
         return Gate(project).screen("s.versions", [{"id": 1, "version": version, "gone": gone}]).accepted.num_rows
