@@ -24,12 +24,11 @@
   end / 1e6)
 {%- endmacro %}
 
-{# Not `extract`, which gives a numeric and is slower. #}
 {% macro postgres__seconds(value, has_zone) -%}
   (case
     when {{ dq.postgres_type_in(value, ['timestamptz']) }} or ({{ dq.postgres_type_in(value, ['text', 'varchar', 'bpchar']) }} and {{ has_zone }})
-      then date_part('epoch', cast({{ value }} as timestamptz))
-    else date_part('epoch', cast({{ value }} as timestamp))
+      then extract(epoch from cast({{ value }} as timestamptz))
+    else extract(epoch from cast({{ value }} as timestamp))
   end)
 {%- endmacro %}
 
