@@ -65,8 +65,7 @@ class TableAfter(NamedTuple):
     def staying_in_place(self) -> Relation | None:
         """The stored rows that stay in what is replaced: the table, or the batch's groups."""
         load = self.load
-        leaving = self.leaving()
-        if load.mode != "replace" or not leaving:
+        if load.mode != "replace" or not (leaving := self.leaving()):
             return None
         if load.replaces_table:
             return stored_rows(load, leaving)

@@ -31,14 +31,14 @@ def before_reading(db: Db, call: Call, job: Job, read: Callable[[Job], Batch]) -
     files = identities(paths)
     with db.hold(write=False):
         history = History.of(db)
-        old = _landed(history, call, job, files)
+        old = set(_landed(history, call, job, files))
         goes_by_values = landed_files.has_lone_batches(history, job.contract.name, len(files) - len(old) <= _FEW)
     path_of = dict(zip(files, paths, strict=False))
     if goes_by_values:
-        old += [
+        old |= {
             file for file in files if file not in old and _is_repeat(db, call, job._replace(data=path_of[file]), read)
-        ]
-    old += _copies([file for file in files if file not in old])
+        }
+    old.update(_copies([file for file in files if file not in old]))
     if not old:
         return job
     new = [path for file, path in path_of.items() if file not in old]

@@ -119,14 +119,14 @@ def _refuse_if_impossible(undoing: Undoing, target: str | None) -> None:
     name = undoing.contract.name
     start = f"The batch {undoing.runs[0].batch_id} of {name} can't be undone"
     gone = None
-    if any(run.displaced != 0 and not undoing.kept(run) for run in undoing.runs):
+    if any(map(undoing.has_lost_rows, undoing.runs)):
         gone = "the rows that it overwrote or deleted are no longer kept (see `undo_days`)"
     later_ids = {run.run_id for run in undoing.later}
     reasons = {run_id: reason for run_id, reason in dependents.of(undoing).items() if run_id in later_ids}
     reasons = reasons or _broken_tests(undoing)
     if first := next((run for run in reversed(undoing.later) if run.run_id in reasons), None):
         cause = f"the later batch {first.batch_id} {reasons[first.run_id]}"
-        if not gone and first.displaced != 0 and not undoing.kept(first):
+        if not gone and undoing.has_lost_rows(first):
             gone = "that one can't be undone, as the rows that it overwrote or deleted are no longer kept"
         command = _command(target, "undo", name, first.batch_id, "--reason", "TEXT")
         advice = f"Also, {gone}. Load corrected data instead." if gone else f"Undo that one first: `{command}`"

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from python_gate import sql
+from python_gate.inputs.spellings import significant_digits
 from python_gate.sql import Relation
 
 _MARK = os.urandom(8).hex()
@@ -71,11 +72,7 @@ def is_whole(number: str) -> str:
 
 def is_double(number: str) -> str:
     """Whether a double has all its digits. A float was written in its shortest form; a longer number was a decimal."""
-
-    def digits(written: str) -> str:
-        return f"trim(regexp_replace({written}, '[eE].*|[^0-9]', '', 'g'), '0')"
-
-    return f"({digits(number)} = {digits(_as_double(number))})"
+    return f"({significant_digits(number)} = {significant_digits(_as_double(number))})"
 
 
 def comparable(document: str) -> str:

@@ -55,10 +55,9 @@ def _commit(history: History, call: Call, changes: Sequence[Change], project_fol
             kept = Displaced()
             if change.result.lands:
                 quarantine.write(history, change)
-            if change.result.lands and not call.screens:
-                kept = _write_rows(history, change)
-            if change.result.lands:  # last, as the rows to write may depend on the earlier ones
-                table.note_removals(history, change)
+                if not call.screens:
+                    kept = _write_rows(history, change)
+                table.note_removals(history, change)  # last, as the rows to write may depend on the earlier ones
             details.append(_details(call, change, kept, project_folder))
         history.record([change.result for change in changes], details)
         if history.db.has_transactions:

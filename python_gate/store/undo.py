@@ -56,6 +56,10 @@ class Undoing:
             return None
         return displaced.rows(self.history, run.displaced_table, [run.run_id])
 
+    def has_lost_rows(self, run: Landed) -> bool:
+        """Whether a run may have displaced rows that are not kept."""
+        return run.displaced != 0 and not self.kept(run)
+
     @cached_property
     def _kept_rows(self) -> list[Relation]:
         return [rows for run in self.runs if (rows := self.kept(run))]
